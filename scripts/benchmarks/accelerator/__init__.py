@@ -1,0 +1,1 @@
+"""How long an accelerator waits for its batches. See docs/accelerator.md."""
