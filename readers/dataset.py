@@ -1,119 +1,41 @@
 """`open_dataset`, and the handle that it returns. NumPy and TensorFlow load on first use."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from . import files
-from .errors import DatasetError, OptionError
-from .format.manifest import MANIFEST_FILE, Manifest, parse_manifest
-from .options import Names, as_names, count_steps, parse_options, unknown
+from .format.manifest import Manifest, read_manifest
+from .io import Folder
+from .metadata import Metadata
+from .options import Names
 
 if TYPE_CHECKING:
     from .arrays.batches import Batches
     from .arrays.examples import Examples
 
 
-def read_manifest(root: str) -> Manifest:
-    path = f"{root}/{MANIFEST_FILE}"
-    try:
-        return parse_manifest(files.read_bytes(path), path)
-    except (FileNotFoundError, NotADirectoryError):
-        if files.is_remote(root) or os.path.isdir(root):
-            cause = f"has no {MANIFEST_FILE}, so it is not a dataset, or its build has not finished"
-        else:
-            cause = "is a file" if os.path.exists(root) else "does not exist"
-        raise DatasetError(
-            f"{root}: {cause}. Give the OUT folder of `shardwright build`."
-        ) from None
-    except OSError as error:
-        raise DatasetError(f"{path}: cannot be read ({error.strerror or error}).") from None
+def open_dataset(
+    path: str | os.PathLike[str], storage_options: Mapping[str, Any] | None = None
+) -> "Dataset":
+    """Reads the manifest of a local, `gs://` or `s3://` folder, and nothing else.
+
+    `storage_options` go to fsspec's file system for the store, such as `{"anon": True}` for S3.
+    """
+    folder = Folder(path, storage_options)
+    return Dataset(folder.root, read_manifest(folder), storage_options)
 
 
-def open_dataset(path: str | os.PathLike[str]) -> "Dataset":
-    """Reads the manifest of a local, `gs://` or `s3://` folder, and nothing else."""
-    root = os.fspath(path).removeprefix("file://")
-    root = root.rstrip("/") if files.is_remote(root) else os.path.abspath(os.path.expanduser(root))
-    return Dataset(root, read_manifest(root))
-
-
-class Dataset:
+class Dataset(Metadata):
     """A built dataset. Wherever a split is asked for, a list of splits will do."""
 
-    def __init__(self, root: str, manifest: Manifest) -> None:
-        self.root = root
-        self.manifest = manifest
-        # All that is read through this handle shares them.
-        self._caches: dict[Any, Any] = {}
+    def __init__(
+        self, root: str, manifest: Manifest, storage_options: Mapping[str, Any] | None = None
+    ) -> None:
+        super().__init__(Folder(root, storage_options), manifest)
 
     def __repr__(self) -> str:
         counts = ", ".join(f"{name}: {self.num_examples(name):,}" for name in self.splits)
         return f"<Dataset {self.root}: {self.kind}, {len(self.classes):,} classes; {counts}>"
-
-    @property
-    def kind(self) -> str:
-        return self.manifest["kind"]
-
-    @property
-    def classes(self) -> list[str]:
-        return list(self.manifest["classes"])
-
-    @property
-    def splits(self) -> list[str]:
-        return list(self.manifest["splits"])
-
-    @property
-    def features(self) -> dict[str, dict[str, Any]]:
-        return self.manifest["features"]
-
-    def _split_names(self, split: Names | None) -> tuple[str, ...]:
-        if split is None:
-            return ("train",) if "train" in self.splits else tuple(self.splits)
-        names = as_names("split", split)
-        for name in names:
-            if name not in self.manifest["splits"]:
-                raise unknown("split", name, self.splits)
-            if names.count(name) > 1:
-                raise OptionError(f"The split {name!r} is listed twice.")
-        return names
-
-    def _described(self, split: Names | None) -> list[dict[str, Any]]:
-        return [self.manifest["splits"][name] for name in self._split_names(split)]
-
-    def num_examples(self, split: Names | None = None) -> int:
-        return sum(described["examples"] for described in self._described(split))
-
-    def steps_per_epoch(self, split: Names, batch_size: int, **options: Any) -> int:
-        """Takes the options of `tf_dataset`, of which `host` and `remainder` matter."""
-        return count_steps(self.num_examples(split), batch_size, parse_options(options))
-
-    def statistics(self, split: Names | None = None) -> dict[str, Any]:
-        """Counts, shares, imbalance, weights and log-priors, of train unless told otherwise."""
-        from .statistics import joint_statistics
-
-        return joint_statistics(self._described(split))
-
-    def class_counts(self, split: Names | None = None) -> list[int]:
-        """The records of each class, as stored."""
-        return self.statistics(split).get("class_counts") or []
-
-    def class_weights(
-        self, scheme: str = "balanced", split: Names | None = None
-    ) -> dict[int, float]:
-        """For the records as stored, so that oversampling is not corrected twice.
-
-        A class that is absent from the split gets 0.
-        """
-        schemes = self.statistics(split).get("class_weights") or {}
-        if not schemes:
-            raise OptionError(f"{self.root}: there are no class weights without labels.")
-        if scheme not in schemes:
-            raise unknown("class-weight scheme", scheme, schemes)
-        return dict(enumerate(schemes[scheme]))
-
-    def log_priors(self, split: Names | None = None) -> list[float]:
-        """An initial bias for a classifier's last layer."""
-        return self.statistics(split).get("log_priors") or []
 
     def tf_dataset(self, split: Names, batch_size: int, **options: Any) -> Any:
         """A `tf.data.Dataset` of batches. docs/reader.md lists the options.
@@ -147,15 +69,24 @@ class Dataset:
 
         return Examples(self, split, options)
 
+    def write_dali_index(self, folder: str | os.PathLike[str]) -> dict[str, dict[str, list[str]]]:
+        """Writes an index for NVIDIA DALI of every shard into a local folder.
+
+        Returns, for each split, the `path` and `index_path` that `fn.readers.tfrecord` takes.
+        """
+        from .format.dali import write_dali_index
+
+        return write_dali_index(self._folder, self.manifest, os.fspath(folder))
+
     def transform(self) -> Callable[[dict[str, Any]], dict[str, Any]]:
         """The fitted transform, as a function of a batch of tensors."""
         from .tensors.transform import TensorTransform
 
-        return TensorTransform(self.root, self.manifest)
+        return TensorTransform(self._folder, self.manifest)
 
     def log_mel(self) -> Callable[..., Any]:
         """The front end that made `log_mel`, as a TensorFlow function of audio."""
-        from .serving import front_end
+        from .tensors.serving import front_end
 
         return front_end(self.manifest)
 
@@ -168,8 +99,8 @@ class Dataset:
         normalize: bool = True,
     ) -> None:
         """Saves a Keras model for serving, behind the front end and the fitted transform."""
-        from .serving import export_model
+        from .tensors.serving import export_model
 
         export_model(
-            self.root, self.manifest, model, folder, features=features, normalize=normalize
+            self._folder, self.manifest, model, folder, features=features, normalize=normalize
         )

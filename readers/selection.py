@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from .dataset import Dataset
 from .errors import OptionError
 from .format.manifest import target_feature
+from .format.transform import Batch, check_fitted, transform_outputs
+from .metadata import Metadata
 from .options import Names, Options, as_names, unknown
-from .transform import Batch, check_fitted, transform_outputs
 
 
 @dataclass(frozen=True)
@@ -37,13 +37,13 @@ def companion(name: str, feature: Mapping[str, Any]) -> str | None:
     return f"{name}_present" if kind == "int" and feature.get("missing") else None
 
 
-def media_and_target(data: Dataset) -> tuple[str, str | None]:
+def media_and_target(data: Metadata) -> tuple[str, str | None]:
     """The features that a model usually takes and predicts."""
     media = "log_mel" if "log_mel" in data.features else data.kind
     return media, target_feature(data.manifest)
 
 
-def _supervised(data: Dataset, options: Options) -> tuple[Names, Names | None] | None:
+def _supervised(data: Metadata, options: Options) -> tuple[Names, Names | None] | None:
     if options.supervised is not True:
         return options.supervised or None
     media, target = media_and_target(data)
@@ -56,7 +56,7 @@ def _supervised(data: Dataset, options: Options) -> tuple[Names, Names | None] |
 
 
 def _weighting(
-    data: Dataset, splits: tuple[str, ...], options: Options, targets: tuple[str, ...]
+    data: Metadata, splits: tuple[str, ...], options: Options, targets: tuple[str, ...]
 ) -> tuple[str | None, np.ndarray | None]:
     """The feature that selects the weights, and the table that it indexes."""
     features = data.features
@@ -86,7 +86,7 @@ def _weighting(
     return name, table
 
 
-def select(data: Dataset, splits: tuple[str, ...], options: Options) -> Selection:
+def select(data: Metadata, splits: tuple[str, ...], options: Options) -> Selection:
     features = data.features
     companions = {name: companion(name, feature) for name, feature in features.items()}
     needs: dict[str, tuple[str, ...]] = {name: (name,) for name in features}

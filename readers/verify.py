@@ -1,37 +1,19 @@
 """Checks every byte of a dataset's shards and indexes against its manifest."""
 
-import io
 from collections import Counter
 from collections.abc import Callable
-from typing import Any, BinaryIO
+from dataclasses import replace
 
-import google_crc32c
 import numpy as np
 
-from . import files
-from .dataset import read_manifest
 from .errors import DatasetError
 from .format.example import decode_example
-from .format.framing import REMEDY, decompressing, read_records
-from .format.manifest import MANIFEST_FILE, Manifest
-from .shards import Shard, check_size, list_shards, load_index, naming
+from .format.framing import REMEDY
+from .format.manifest import MANIFEST_FILE, Manifest, read_manifest
+from .format.shards import Shard, list_shards, load_index, stat_shard, stream_records
+from .io import Folder
 
 _LABELS = frozenset({"label", "labels"})
-
-
-class _Checksummed(io.RawIOBase):
-    def __init__(self, file: BinaryIO) -> None:
-        self._file = file
-        self.crc32c = 0
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        data = self._file.read(len(buffer))
-        self.crc32c = google_crc32c.extend(self.crc32c, data)
-        buffer[: len(data)] = data
-        return len(data)
 
 
 def _labels_of(record: bytes, shard: Shard) -> tuple[int, list[int]]:
@@ -49,27 +31,12 @@ def _labels_of(record: bytes, shard: Shard) -> tuple[int, list[int]]:
 
 def _read_shard(shard: Shard, class_counts: Counter[int]) -> tuple[list[int], list[int]]:
     """The length and label of each record."""
-    check_size(shard)
     lengths, labels = [], []
-    with naming(shard.path), files.open_file(shard.path) as file:
-        summed = _Checksummed(file)
-        buffered = io.BufferedReader(summed, 1 << 20)
-        with decompressing(buffered, shard.compression, shard.path) as stream:
-            for record in read_records(stream, shard.path, shard.max_record_bytes):
-                label, classes = _labels_of(record, shard)
-                lengths.append(len(record))
-                labels.append(label)
-                class_counts.update(classes)
-    if summed.crc32c != shard.crc32c:
-        raise DatasetError(
-            f"{shard.path}: fails the manifest's checksum, though its records are whole. "
-            f"It may have been swapped with another shard. {REMEDY}"
-        )
-    if len(lengths) != shard.examples:
-        raise DatasetError(
-            f"{shard.path}: holds {len(lengths):,} records, but the manifest lists "
-            f"{shard.examples:,}. {REMEDY}"
-        )
+    for record in stream_records(replace(shard, stat=stat_shard(shard))):
+        label, classes = _labels_of(record, shard)
+        lengths.append(len(record))
+        labels.append(label)
+        class_counts.update(classes)
     return lengths, labels
 
 
@@ -102,13 +69,13 @@ def verify(root: str, on_shard: Callable[[str], object] | None = None) -> list[s
 
     Raises DatasetError only where there is no usable manifest.
     """
-    root = root.rstrip("/")
-    manifest = read_manifest(root)
+    folder = Folder(root)
+    root, manifest = folder.root, read_manifest(folder)
     problems: list[str] = []
     for split in manifest["splits"]:
         class_counts: Counter[int] = Counter()
         before = len(problems)
-        for shard in list_shards(root, manifest, [split]):
+        for shard in list_shards(folder, manifest, [split]):
             problems += _check_shard(shard, class_counts)
             if on_shard:
                 on_shard(shard.file)
@@ -118,6 +85,6 @@ def verify(root: str, on_shard: Callable[[str], object] | None = None) -> list[s
                 f"records. {REMEDY}"
             )
     for name in (manifest.get("transform") or {}).get("files") or ():
-        if files.size_of(f"{root}/{name}") is None:
+        if folder.stat(name) is None:
             problems.append(f"{root}/{name}: is missing. {REMEDY}")
     return problems

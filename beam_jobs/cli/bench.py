@@ -8,12 +8,13 @@ import os
 import sys
 from pathlib import Path
 
-from beam_jobs.bench.results import STAGES, Results, advise
 from beam_jobs.errors import UsageError
 from beam_jobs.terminal import printable, table
-from readers import files, open_dataset
+from readers import open_dataset
+from readers.bench.results import STAGES, Results, advise
 from readers.dataset import Dataset
 from readers.format.manifest import main_split
+from readers.io import is_remote
 
 _BATCH_SIZE = 128
 _FORMATS = ("png", "svg", "pdf")
@@ -42,20 +43,20 @@ def run(options: argparse.Namespace) -> int:
         _tell(f"{split} has only {examples:,} examples, so that is the batch size")
 
     _load_tensorflow()
-    from beam_jobs.bench.measuring import Request, measure
+    from readers.bench.measuring import Settings, measure
 
     timeline = options.timeline and Path(options.timeline).expanduser()
-    request = Request(
+    settings = Settings(
         split, min(batch_size, examples), options.step_ms, options.seconds, bool(timeline)
     )
-    results = measure(data, request, _tell)
-    advice = advise(results, data.manifest, files.is_remote(data.root))
+    results = measure(data, settings, _tell)
+    advice = advise(results, data.manifest, is_remote(data.root))
     if options.json:
         print(json.dumps(results.to_dict() | {"advice": advice}, indent=1))
     else:
         print("\n".join(describe(results, data, advice)))
     if timeline:
-        from beam_jobs.bench.timeline import draw_timeline
+        from readers.bench.timeline import draw_timeline
 
         timeline.parent.mkdir(parents=True, exist_ok=True)
         timeline.write_bytes(draw_timeline(results, timeline.suffix[1:].lower()))
@@ -86,7 +87,7 @@ def describe(results: Results, data: Dataset, advice: list[str]) -> list[str]:
     ]
     if advice:
         lines += ["", "To read faster:", *(f"  - {line}" for line in advice)]
-    if not files.is_remote(data.root):
+    if not is_remote(data.root):
         size_mb = results.split_bytes / 1e6
         lines += [
             "",
@@ -120,7 +121,7 @@ def _check(options: argparse.Namespace) -> None:
             raise UsageError(f"{flag} must be above {low} and at most {high:,}, not {value:g}.")
     timeline = options.timeline
     if timeline is not None and (
-        Path(timeline).suffix[1:].lower() not in _FORMATS or files.is_remote(timeline)
+        Path(timeline).suffix[1:].lower() not in _FORMATS or is_remote(timeline)
     ):
         raise UsageError(f"--timeline takes a local .png, .svg or .pdf file, not {timeline}.")
 

@@ -4,7 +4,7 @@ import argparse
 import json
 
 from beam_jobs.cli import summary
-from readers.dataset import read_manifest
+from readers import open_dataset
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -13,7 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    manifest = read_manifest(options.out)
+    manifest = open_dataset(options.out).manifest
     print(
         json.dumps(manifest, indent=1) if options.json else summary.in_full(manifest, options.out)
     )

@@ -6,7 +6,7 @@ import itertools
 from beam_jobs.errors import BuildError
 from beam_jobs.progress import Progress
 from beam_jobs.terminal import printable
-from readers.dataset import read_manifest
+from readers import open_dataset
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     from readers.verify import verify
 
-    splits = read_manifest(options.out)["splits"].values()
+    splits = open_dataset(options.out).manifest["splits"].values()
     shards = sum(len(split["shards"]) for split in splits)
     progress, done = Progress(), itertools.count(1)
     progress.begin("Verifying", shards, "shards")

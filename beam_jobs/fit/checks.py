@@ -2,7 +2,7 @@
 
 from beam_jobs.errors import UsageError
 from beam_jobs.recipe import Recipe
-from readers.transform import bucket_feature
+from readers.format.transform import bucket_feature
 
 _NUMBERS = ("int", "float", "list[int]", "list[float]")
 _ACCEPTED = {"z_score": _NUMBERS, "buckets": _NUMBERS, "vocabulary": ("string", "int", "list[int]")}

@@ -17,8 +17,8 @@ from tensorflow_transform import schema_inference
 from beam_jobs.errors import UsageError
 from beam_jobs.recipe import Recipe
 from beam_jobs.recipe.user_code import load_function
+from readers.format.transform import Fitted, bucket_feature
 from readers.tensors.transform import apply_built_ins
-from readers.transform import Fitted, bucket_feature
 
 Tensors = dict[str, tf.Tensor]
 _KEY = "transform.preprocessing_fn"

@@ -25,7 +25,7 @@ from beam_jobs.fit.repeatable import make_repeatable
 from beam_jobs.fit.rows import TrainingRows, read_rows
 from beam_jobs.inputs import Kind
 from beam_jobs.recipe import Recipe
-from readers.transform import Fitted
+from readers.format.transform import Fitted
 
 _BATCH_ROWS = 4096
 

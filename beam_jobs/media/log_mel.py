@@ -7,8 +7,8 @@ import numpy as np
 
 from beam_jobs.notices import Notice
 from beam_jobs.recipe import sections
+from readers.format.transform import Fitted
 from readers.log_mel import LogMel
-from readers.transform import Fitted
 
 # Bins that hold sound have a deviation of 1 to 4, so normalising scales them by 1 or less.
 _MAX_USUAL_FACTOR = 10

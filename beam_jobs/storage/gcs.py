@@ -19,7 +19,7 @@ from google.auth.transport.requests import AuthorizedSession
 from beam_jobs.storage import store
 from beam_jobs.storage.entry import Entry
 from beam_jobs.storage.settings import Settings
-from readers.streamed_file import Body
+from beam_jobs.storage.streamed_file import Body
 
 _SCOPE = "https://www.googleapis.com/auth/devstorage.read_write"
 

@@ -14,8 +14,8 @@ from beam_jobs.errors import BuildError
 from beam_jobs.storage.clients import client, send, split
 from beam_jobs.storage.entry import Entry
 from beam_jobs.storage.store import Store
+from beam_jobs.storage.streamed_file import Body, StreamedFile, buffered
 from beam_jobs.storage.threads import in_parallel, map_ahead
-from readers.streamed_file import Body, StreamedFile, buffered
 
 T = TypeVar("T")
 

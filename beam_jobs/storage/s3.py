@@ -13,7 +13,7 @@ from botocore.config import Config
 from beam_jobs.storage import store
 from beam_jobs.storage.entry import Entry
 from beam_jobs.storage.settings import Settings
-from readers.streamed_file import Body
+from beam_jobs.storage.streamed_file import Body
 
 _MULTIPART_BYTES = 1 << 30
 _PASSING_CODES = {"RequestTimeout", "SlowDown", "IncompleteBody", "BadDigest", "OperationAborted"}

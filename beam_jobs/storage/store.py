@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import BinaryIO, Protocol
 
 from beam_jobs.storage.entry import Entry
-from readers.streamed_file import Body
+from beam_jobs.storage.streamed_file import Body
 
 CONNECTIONS = 64
 CONNECT_TIMEOUT_S = 10

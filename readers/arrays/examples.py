@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from ..crops import DRAWS
-from ..dataset import Dataset
+from ..metadata import Metadata
+from ..ops.crops import DRAWS
 from ..options import Names, whole_number
-from ..permutation import derive_key, uniform_draws
-from ..reading import load_records, start_reading
+from ..order.budget import EngineBudget
+from ..order.permutation import derive_key, uniform_draws
+from ..request import make_request
 from ..selection import deliver, weigh
-from .decode import decode_batch, pad_rows
+from .engine import Engine
 from .transform import ArrayTransform
 
 _OPTIONS = (
@@ -24,42 +25,42 @@ _OPTIONS = (
 class Examples:
     """Examples in stored order. It holds no open file, so it can be forked and pickled."""
 
-    def __init__(self, data: Dataset, split: Names, options: Mapping[str, Any]) -> None:
-        self._reading = reading = start_reading(data, split, options, _OPTIONS, order="indexed")
-        self._records = load_records(data, reading)
-        normalize = reading.options.normalize
-        self._transform = ArrayTransform(data.root, data.manifest) if normalize else None
+    def __init__(self, data: Metadata, split: Names, options: Mapping[str, Any]) -> None:
+        self._request = request = make_request(data, split, options, _OPTIONS, order="indexed")
+        self._engine = Engine(data, request, EngineBudget())
+        normalize = request.options.normalize
+        self._transform = ArrayTransform(request.folder, data.manifest) if normalize else None
         self._epoch = 0
 
     def __repr__(self) -> str:
         # Grain compares this when it restores a checkpoint.
-        reading = self._reading
-        return f"<Examples {' + '.join(reading.splits)} of {reading.manifest['fingerprint']}>"
+        request = self._request
+        return f"<Examples {' + '.join(request.splits)} of {request.manifest['fingerprint']}>"
 
     def __len__(self) -> int:
-        return len(self._records.index)
+        return len(self._engine.source.index)
 
     @property
     def labels(self) -> np.ndarray:
         """Each example's label, or -1, from the index: for a sampler of one's own."""
-        return self._records.index["label"].astype(np.int64)
+        return self._engine.source.index["label"].astype(np.int64)
 
     def set_epoch(self, epoch: int) -> None:
         """Random crops and flips follow from the seed, this epoch and the example's position."""
         self._epoch = whole_number("epoch", epoch, 0)
 
     def __getitem__(self, position: int) -> Any:
-        reading, position = self._reading, operator.index(position)
+        request, position = self._request, operator.index(position)
         if not -len(self) <= position < len(self):
             raise IndexError(f"There is no example {position:,} among {len(self):,}.")
         numbers = np.array([position % len(self)])
         draws = None
-        if reading.has_pictures:
-            key = derive_key("example", reading.options.seed, self._epoch)
+        if request.has_pictures:
+            key = derive_key("example", request.options.seed, self._epoch)
             draws = uniform_draws(key, numbers, DRAWS)
-        batch = decode_batch(reading, self._records.read(numbers), draws)
-        batch = weigh(np, np.take, reading.selection, batch)
-        return _first(deliver(reading.selection, batch, self._transform, None, None))
+        batch = self._engine.arrays(numbers, draws)
+        batch = weigh(np, np.take, request.selection, batch)
+        return _first(deliver(request.selection, batch, self._transform, None, None))
 
     @staticmethod
     def collate(examples: Sequence[Any]) -> Any:
@@ -70,8 +71,15 @@ class Examples:
         if isinstance(first, tuple):
             return tuple(Examples.collate(parts) for parts in zip(*examples, strict=True))
         if isinstance(first, np.ndarray):
-            return pad_rows(examples, max(map(len, examples)), first.dtype)
+            return _padded(examples)
         return None if first is None else np.array(examples, object if type(first) is str else None)
+
+
+def _padded(rows: Sequence[np.ndarray]) -> np.ndarray:
+    padded = np.empty((len(rows), max(map(len, rows)), *rows[0].shape[1:]), rows[0].dtype)
+    for target, row in zip(padded, rows, strict=True):
+        target[: len(row)], target[len(row) :] = row, 0
+    return padded
 
 
 def _first(batch: Any) -> Any:

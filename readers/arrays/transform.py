@@ -1,4 +1,4 @@
-"""The fitted transform in NumPy."""
+"""The fitted transform of kept columns, in NumPy. The engine normalises media as it decodes."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import OptionError
-from ..transform import (
+from ..format.transform import (
     Batch,
     Fitted,
     bucket_feature,
@@ -14,17 +14,17 @@ from ..transform import (
     read_vocabulary,
     transform_outputs,
 )
+from ..io import Folder
 
 
 class ArrayTransform:
-    """What `TensorTransform` does, for a batch or a single example. It can be pickled."""
+    """What `TensorTransform` does to columns, for a batch or one example. It can be pickled."""
 
-    def __init__(self, root: str, manifest: Mapping[str, Any]) -> None:
-        self._root, self._manifest = root, manifest
+    def __init__(self, folder: Folder, manifest: Mapping[str, Any]) -> None:
+        self._root, self._manifest = folder.root, manifest
         self._fitted = fitted = Fitted.of(manifest)
-        self._scaling = {name: fitted.media_scaling(name) for name in fitted.normalization}
         self._ids = {
-            name: {value: index for index, value in enumerate(read_vocabulary(root, entry))}
+            name: {value: index for index, value in enumerate(read_vocabulary(folder, entry))}
             for name, entry in fitted.vocabulary.items()
         }
         needs = transform_outputs(manifest)
@@ -33,8 +33,6 @@ class ArrayTransform:
     def __call__(self, batch: Batch) -> Batch:
         self._check(batch)
         fitted, result = self._fitted, dict(batch)
-        for name in self._scaling.keys() & batch.keys():
-            result[name] = _unpad(_scale(batch[name], *self._scaling[name]), name, batch)
         for name in fitted.z_score.keys() & batch.keys():
             mean, factor = fitted.column_scaling(name)
             scores = (np.asarray(batch[name], np.float64) - mean) * factor
@@ -68,19 +66,6 @@ class ArrayTransform:
         ]
         present = batch.get(f"{name}_present", True)
         return np.where(present, np.array(found, np.int64).reshape(values.shape), len(ids))
-
-
-def _scale(values: np.ndarray, mean: np.ndarray, factor: np.ndarray) -> np.ndarray:
-    result = np.array(values, np.float32, order="C")
-    rows = result
-    if 1 < len(mean) < 16 and result.ndim > 1 and result.size:
-        # NumPy's inner loop would be as short as one pixel. Make it a whole row.
-        width = result.shape[-2]
-        rows = result.reshape(-1, width * len(mean))
-        mean, factor = np.tile(mean, width), np.tile(factor, width)
-    rows -= mean
-    rows *= factor
-    return result
 
 
 def _known(name: str, batch: Batch) -> np.ndarray:

@@ -14,6 +14,7 @@ from ..errors import DatasetError
 HEADER_BYTES = 12
 FRAME_BYTES = 16
 MAX_RECORD_BYTES = 2**31 - 1  # Protocol buffers parse nothing longer.
+MASK_DELTA = 0xA282EAD8
 REMEDY = "Copy the dataset again, or rebuild it."
 
 _LENGTH = struct.Struct("<Q")
@@ -25,7 +26,13 @@ _BUFFER_BYTES = 256 << 10
 
 
 def _masked(crc: int) -> int:
-    return (((crc >> 15) | (crc << 17)) + 0xA282EAD8) & 0xFFFFFFFF
+    return (((crc >> 15) | (crc << 17)) + MASK_DELTA) & 0xFFFFFFFF
+
+
+def unmasked(stored: Any) -> Any:
+    """The CRCs of records, from an array of the uint32 values that follow them."""
+    rotated = stored - stored.dtype.type(MASK_DELTA)
+    return rotated >> 17 | rotated << 15
 
 
 def write_record(write: Callable[[bytes], object], parts: Sequence[bytes]) -> int:

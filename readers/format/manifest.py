@@ -1,13 +1,17 @@
 """manifest.json: its name, its version and its shape. Imports nothing heavy."""
 
 import json
+import os
 from collections.abc import Callable
 from typing import Any
 
 from ..errors import DatasetError
+from ..io import Folder
 
 FORMAT_VERSION = 1
 MANIFEST_FILE = "manifest.json"
+HEAD_BYTES = 64 << 10
+"""How much of a shard its `head_crc32c` covers."""
 COMPRESSIONS = ("none", "gzip", "zlib")
 
 Manifest = dict[str, Any]
@@ -82,6 +86,7 @@ _SHARD = {
     "bytes": _COUNT,
     "crc32c": _CRC,
     "index_crc32c": _CRC,
+    "head_crc32c": _optional(_CRC),
     "record_bytes": _COUNT,
     "max_record_bytes": _whole(0, 2**31 - 1),
 }
@@ -173,3 +178,19 @@ def parse_manifest(data: bytes, name: str) -> Manifest:
             "Copy the dataset again, or rebuild it."
         ) from None
     return manifest
+
+
+def read_manifest(folder: Folder) -> Manifest:
+    root, path = folder.root, folder.path(MANIFEST_FILE)
+    try:
+        return parse_manifest(folder.read_bytes(MANIFEST_FILE), path)
+    except (FileNotFoundError, NotADirectoryError):
+        if folder.is_remote or os.path.isdir(root):
+            cause = f"has no {MANIFEST_FILE}, so it is not a dataset, or its build has not finished"
+        else:
+            cause = "is a file" if os.path.exists(root) else "does not exist"
+        raise DatasetError(
+            f"{root}: {cause}. Give the OUT folder of `shardwright build`."
+        ) from None
+    except OSError as error:
+        raise DatasetError(f"{path}: cannot be read ({error.strerror or error}).") from None

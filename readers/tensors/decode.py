@@ -4,10 +4,11 @@ from typing import Any
 
 import tensorflow as tf
 
-from ..reading import Reading
+from ..format.transform import Batch
+from ..request import Request
 from ..selection import companion
-from ..transform import Batch
 from .images import decode_pictures
+from .transform import scale, unpad
 
 
 def _spec(feature: dict[str, Any]) -> Any:
@@ -44,9 +45,9 @@ def _from_pcm16(samples: Any) -> Any:
     )
 
 
-def _frames(reading: Reading, name: str, data: Any) -> tuple[Any, Any]:
+def _frames(request: Request, name: str, data: Any) -> tuple[Any, Any]:
     """Audio or log-mel as float32, and each example's number of frames."""
-    feature, length = reading.features[name], reading.fixed_lengths[name]
+    feature, length = request.features[name], request.fixed_lengths[name]
     if name == "log_mel":
         dtype, frame = tf.float16, [feature["bins"]]
     else:
@@ -55,7 +56,7 @@ def _frames(reading: Reading, name: str, data: Any) -> tuple[Any, Any]:
     frame_bytes = dtype.size * (frame[0] if frame else 1)
     lengths = tf.strings.length(data) // frame_bytes
     if length is None:
-        length = _padded_length(lengths, reading.boundaries(name))
+        length = _padded_length(lengths, request.boundaries(name))
         # The padding decoder has no float16 kernel.
         read_as = tf.int16 if dtype == tf.float16 else dtype
         values = tf.io.decode_raw(data, read_as, fixed_length=length * frame_bytes)
@@ -63,52 +64,56 @@ def _frames(reading: Reading, name: str, data: Any) -> tuple[Any, Any]:
     else:
         values = tf.io.decode_raw(data, dtype)
     values = tf.reshape(values, [tf.size(data), length, *frame])
-    return _from_pcm16(values) if dtype == tf.int16 else tf.cast(values, tf.float32), lengths
+    values = _from_pcm16(values) if dtype == tf.int16 else tf.cast(values, tf.float32)
+    if scaling := request.media_scaling.get(name):
+        values = scale(values, *scaling)
+        values = values if request.fixed_lengths[name] else unpad(values, lengths)
+    return values, lengths
 
 
-def _column(reading: Reading, name: str, parsed: Any) -> tuple[Any, Any]:
+def _column(request: Request, name: str, parsed: Any) -> tuple[Any, Any]:
     """A feature of the batch, and its lengths or presence if it has any."""
-    kind = reading.features[name]["type"]
+    kind = request.features[name]["type"]
     if kind in ("audio", "log_mel"):
-        return _frames(reading, name, parsed)
+        return _frames(request, name, parsed)
     if not isinstance(parsed, tf.RaggedTensor):
         return parsed, None
     if kind == "labels":
         places = tf.stack([tf.cast(parsed.value_rowids(), tf.int64), parsed.values], axis=1)
-        shape = [parsed.nrows(tf.int64), len(reading.manifest["classes"])]
+        shape = [parsed.nrows(tf.int64), len(request.manifest["classes"])]
         ones = tf.cast(parsed.values >= 0, tf.float32)
         return tf.minimum(tf.scatter_nd(tf.maximum(places, 0), ones, shape), 1), None
     lengths = tf.cast(parsed.row_lengths(), tf.int32)
     if kind == "int":
         return parsed.to_tensor(shape=[None, 1])[:, 0], lengths > 0
-    length = reading.fixed_lengths[name]
+    length = request.fixed_lengths[name]
     if length is None:
-        length = _padded_length(lengths, reading.boundaries(name))
+        length = _padded_length(lengths, request.boundaries(name))
     values = parsed.to_tensor()
     values = tf.pad(values, [[0, 0], [0, length - tf.shape(values)[1]]])
-    return tf.ensure_shape(values, [None, reading.fixed_lengths[name]]), lengths
+    return tf.ensure_shape(values, [None, request.fixed_lengths[name]]), lengths
 
 
-def parse_batch(reading: Reading, records: Any) -> Batch:
-    specs = {name: _spec(feature) for name, feature in reading.features.items()}
-    if reading.has_pictures:
+def parse_batch(request: Request, records: Any) -> Batch:
+    specs = {name: _spec(feature) for name, feature in request.features.items()}
+    if request.has_pictures:
         specs["image_shape"] = _spec({"type": "shape"})
     return tf.io.parse_example(records, specs) if specs else {}
 
 
-def decode_parsed(reading: Reading, parsed: Batch, draws: Any) -> Batch:
-    batch = decode_pictures(reading, parsed, draws) if reading.has_pictures else {}
-    for name, feature in reading.features.items():
+def decode_parsed(request: Request, parsed: Batch, draws: Any) -> Batch:
+    batch = decode_pictures(request, parsed, draws) if request.has_pictures else {}
+    for name, feature in request.features.items():
         if name not in batch:
-            batch[name], extra = _column(reading, name, parsed[name])
+            batch[name], extra = _column(request, name, parsed[name])
             if extra_name := companion(name, feature):
                 batch[extra_name] = extra
     return batch
 
 
-def decode_batch(reading: Reading, records: Any, draws: Any) -> Batch:
+def decode_batch(request: Request, records: Any, draws: Any) -> Batch:
     """`draws` are those of `crops`, where the batch has images or masks."""
-    batch = decode_parsed(reading, parse_batch(reading, records), draws)
+    batch = decode_parsed(request, parse_batch(request, records), draws)
     return {
         name: tf.ensure_shape(value, [records.shape[0], *value.shape[1:]])
         for name, value in batch.items()

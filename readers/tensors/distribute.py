@@ -5,15 +5,15 @@ from typing import Any
 
 import tensorflow as tf
 
-from ..dataset import Dataset
 from ..errors import OptionError
+from ..metadata import Metadata
 from ..options import Names, whole_number
 from .pipeline import make_dataset
 
 
 @tf.autograph.experimental.do_not_convert
 def distribute(
-    data: Dataset, strategy: Any, split: Names, batch_size: int, given: Mapping[str, Any]
+    data: Metadata, strategy: Any, split: Names, batch_size: int, given: Mapping[str, Any]
 ) -> Any:
     for name in {"host", "device"} & given.keys():
         raise OptionError(f"distribute takes {name} from the strategy. Leave it out.")

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from ..crops import FLIP_DRAW, MAX_PLAIN_SHRINK, crop_boxes
-from ..reading import Reading
+from ..ops.crops import FLIP_DRAW, MAX_PLAIN_SHRINK, crop_boxes
+from ..request import Request
+from .transform import scale
 
 _MARGIN_PX = 2
 _JPEG_BLOCK_PX = 16
@@ -103,10 +104,12 @@ def _for_each_row(function: Callable[[_Row], Any], rows: _Row, spec: Any) -> Any
     return results
 
 
-def _decode_all(reading: Reading, name: str, rows: _Row, resizing: bool) -> Any:
-    feature, size = reading.features[name], reading.image_size
+def _decode_all(request: Request, name: str, rows: _Row, resizing: bool) -> Any:
+    feature, size = request.features[name], request.image_size
     is_mask = name == "mask"
-    spec = tf.TensorSpec([*size, feature.get("channels", 1)], tf.int32 if is_mask else tf.uint8)
+    scaling = request.media_scaling.get(name)
+    dtype = tf.int32 if is_mask else tf.float32 if scaling else tf.uint8
+    spec = tf.TensorSpec([*size, feature.get("channels", 1)], dtype)
 
     def decode_one(row: _Row) -> Any:
         if is_mask:
@@ -117,30 +120,37 @@ def _decode_all(reading: Reading, name: str, rows: _Row, resizing: bool) -> Any:
             pixels = _image_part(feature, row)
             if resizing:
                 pixels = _resize_image(pixels, row.extent[:2], size)
-        if reading.options.flip:
+        if request.options.flip:
             upright = pixels
             pixels = tf.cond(row.flip, lambda: tf.reverse(upright, [1]), lambda: upright)
-        return pixels
+        # One picture stays in the processor's cache between these steps, and a batch does not.
+        return scale(tf.ensure_shape(pixels, spec.shape), *scaling) if scaling else pixels
 
     return _for_each_row(decode_one, rows, spec)
 
 
-def decode_pictures(reading: Reading, parsed: dict[str, Any], draws: Any) -> dict[str, Any]:
-    size, shapes = reading.image_size, tf.cast(parsed["image_shape"], tf.int32)
-    heights, widths, _ = tf.unstack(tf.cast(shapes, tf.float32), axis=1)
-    boxes = tf.cast(crop_boxes(tf, heights, widths, draws, size, reading.options.crop), tf.int32)
+def draw_crops(request: Request, sizes_px: Any, draws: Any) -> tuple[Any, Any]:
+    """The box of each picture of [height, width], and whether it is flipped."""
+    heights, widths = tf.unstack(tf.cast(sizes_px, tf.float32), axis=1)
+    boxes = crop_boxes(tf, heights, widths, draws, request.image_size, request.options.crop)
+    return tf.cast(boxes, tf.int32), (draws[:, FLIP_DRAW] < 0.5) & bool(request.options.flip)
+
+
+def decode_pictures(request: Request, parsed: dict[str, Any], draws: Any) -> dict[str, Any]:
+    size, shapes = request.image_size, tf.cast(parsed["image_shape"], tf.int32)
+    boxes, flips = draw_crops(request, shapes[:, :2], draws)
 
     def decode(name: str) -> Any:
-        rows = _rows(parsed[name], shapes, boxes, draws[:, FLIP_DRAW] < 0.5)
+        rows = _rows(parsed[name], shapes, boxes, flips)
         # Most batches need no resizing, and are spared a branch for each image.
         return tf.cond(
             tf.reduce_all(tf.equal(boxes[:, 2:], size)),
-            lambda: _decode_all(reading, name, rows, resizing=False),
-            lambda: _decode_all(reading, name, rows, resizing=True),
+            lambda: _decode_all(request, name, rows, resizing=False),
+            lambda: _decode_all(request, name, rows, resizing=True),
         )
 
     batch: dict[str, Any] = {
-        name: decode(name) for name in ("image", "mask") if name in reading.features
+        name: decode(name) for name in ("image", "mask") if name in request.features
     }
     if "mask" in batch:
         batch["mask"] = tf.squeeze(batch["mask"], 3)

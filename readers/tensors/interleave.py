@@ -2,24 +2,36 @@
 
 from collections.abc import Iterator
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import tensorflow as tf
 
-from .. import files
-from ..budget import Budget
 from ..cores import usable_cores
 from ..format.framing import REMEDY
+from ..format.shards import stream_records
+from ..io import Folder
 from ..options import count_steps
-from ..permutation import derive_key
-from ..reading import Reading
-from ..shards import Records, stream_records
+from ..order.budget import Budget
+from ..order.permutation import derive_key
+from ..request import Request
 from .seeding import shuffle
+
+if TYPE_CHECKING:
+    from ..arrays.records import Source
 
 _COMPRESSION_TYPES = {"none": "", "gzip": "GZIP", "zlib": "ZLIB"}
 _MAX_READ_BUFFER_BYTES = 256 << 10
 _UNBUFFERED_FROM_BYTES = 16 << 10
+
+
+def tensorflow_reads(folder: Folder) -> bool:
+    """Whether TensorFlow's own file system reaches the files that fsspec does."""
+    return not folder.is_remote or (
+        folder.scheme == "gs"
+        and not folder.is_configured()
+        and "gs" in tf.io.gfile.get_registered_schemes()
+    )
 
 
 def _random_order(count: Any, key: int, number: Any) -> Any:
@@ -33,22 +45,22 @@ class Interleave:
     """With a cache, record numbers take the records' place, and fall into the same order."""
 
     def __init__(
-        self, reading: Reading, batch_size: int, budget: Budget, cached: Records | None
+        self, request: Request, batch_size: int, budget: Budget, cached: "Source | None"
     ) -> None:
-        self._reading, self._options = reading, reading.options
+        self._request, self._options = request, request.options
         self._batch_size, self._budget, self._cached = batch_size, budget, cached
-        self._sizes = np.array([shard.examples for shard in reading.shards], np.int64)
-        self._steps = count_steps(reading.examples, batch_size, reading.options)
+        self._sizes = np.array([shard.examples for shard in request.shards], np.int64)
+        self._steps = count_steps(request.examples, batch_size, request.options)
         self.threads = budget.open_shards
-        if not files.is_remote(reading.root):
+        if not request.folder.is_remote:
             self.threads = min(self.threads, 2 * usable_cores())
-        host, hosts = reading.options.host
+        host, hosts = request.options.host
         # The host's stretch of the shards laid end to end. It may begin and end inside a shard.
-        self._first = reading.examples * host // hosts
-        self._count = reading.examples * (host + 1) // hosts - self._first
+        self._first = request.examples * host // hosts
+        self._count = request.examples * (host + 1) // hosts - self._first
 
     def _stored_blocks(self, shard: Any, start: Any, count: Any) -> Any:
-        shards, compression = self._reading.shards, self._reading.manifest["compression"]
+        shards, compression = self._request.shards, self._request.manifest["compression"]
         path = tf.gather([shard.path for shard in shards], shard)
         record_bytes = shards[0].record_bytes // shards[0].examples
         buffer_bytes = min(_MAX_READ_BUFFER_BYTES, 16 * self._budget.block_records * record_bytes)
@@ -85,10 +97,12 @@ class Interleave:
         return blocks.concatenate(tf.data.Dataset.from_tensors(path).map(fail)).take(block_count)
 
     def _streamed_blocks(self, shard: Any, start: Any, count: Any) -> Any:
-        shards, size = self._reading.shards, self._budget.block_records
+        shards, size = self._request.shards, self._budget.block_records
+
+        buffer_bytes = self._budget.shard_buffer_bytes
 
         def stream(shard: int, start: int, count: int) -> Iterator[np.ndarray]:
-            records = stream_records(shards[shard], int(start), int(count))
+            records = stream_records(shards[shard], int(start), int(count), buffer_bytes)
             while block := list(islice(records, size)):
                 yield np.array(block, object)
 
@@ -102,7 +116,7 @@ class Interleave:
         if self._cached:
             first = tf.gather(self._cached.starts, shard) + start
             return tf.data.Dataset.range(first, first + count).batch(self._budget.block_records)
-        if files.is_remote(self._reading.root):
+        if not tensorflow_reads(self._request.folder):
             return self._streamed_blocks(shard, start, count)
         return self._stored_blocks(shard, start, count)
 

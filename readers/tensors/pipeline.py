@@ -3,90 +3,108 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
-from ..budget import Budget, plan_budget
-from ..crops import DRAWS
-from ..dataset import Dataset
 from ..errors import OptionError
+from ..metadata import Metadata
+from ..ops.crops import DRAWS
 from ..options import Names, count_steps, whole_number
-from ..permutation import derive_key
-from ..reading import Reading, load_records, start_reading, warn_of_idle_hosts
-from ..schedule import Schedule
+from ..order.budget import plan_budget
+from ..order.permutation import derive_key
+from ..order.schedule import FOR_EVER
+from ..request import Request, make_request, warn_of_idle_hosts
 from ..selection import deliver, weigh
-from ..shards import Records
 from .decode import decode_batch
 from .interleave import Interleave
 from .seeding import iteration_number
 from .transform import TensorTransform
 
-_FOR_EVER = 2**62
 
-
-def _numbered(reading: Reading, first: int, in_epoch: int) -> Any:
-    """Epoch or step numbers: from `first` on for ever, or the next few at each iteration."""
-    if reading.options.epochs is None:
-        return tf.data.Dataset.range(first, _FOR_EVER)
-    count = reading.options.epochs * in_epoch
+def _numbered(request: Request, first: int, in_epoch: int, stretch: Callable[..., Any]) -> Any:
+    """`stretch` of epochs or steps: from `first` on for ever, or the next few at each iteration."""
+    if request.options.epochs is None:
+        return stretch(first, FOR_EVER)
+    count = request.options.epochs * in_epoch
     return iteration_number().flat_map(
-        lambda iteration: tf.data.Dataset.range(iteration * count, (iteration + 1) * count)
+        lambda iteration: stretch(iteration * count, (iteration + 1) * count)
     )
 
 
-def _read(records: Records, numbers: Any) -> Any:
-    def read(numbers: np.ndarray) -> np.ndarray:
-        return np.array(records.read(numbers), object)
+class _Maker:
+    """What both orders do at each step."""
 
-    return tf.numpy_function(read, [numbers], tf.string)
+    def __init__(self, request: Request, batch_size: int) -> None:
+        self._request, self._batch_size = request, batch_size
+        options, self._transform = request.options, None
+        if options.normalize:
+            done = request.media_scaling
+            self._transform = TensorTransform(request.folder, request.manifest, done)
+        # The user's function may branch on tensors, which takes AutoGraph.
+        self._augment = options.augment and tf.function(options.augment)
+        is_full = options.remainder != "keep" or options.balance is not None
+        self.count = batch_size if is_full else None
 
+    def _seed(self, step: Any, purpose: str, *more: int) -> Any:
+        key = derive_key(purpose, self._request.options.seed, *more)
+        return tf.stack([tf.constant(key, tf.int64), step])
 
-def _indexed(reading: Reading, batch_size: int, records: Records) -> Any:
-    schedule = Schedule(reading, batch_size, records.index)
+    def draws(self, step: Any, count: Any) -> Any:
+        """Drawn for the global batch, so that crops do not depend on the number of hosts."""
+        host, hosts = self._request.options.host
+        shape, seed = [hosts, self._batch_size, DRAWS], self._seed(step, "crop")
+        return tf.random.stateless_uniform(shape, seed, alg="philox")[host, :count]
 
-    def look_up(step: np.ndarray) -> tuple[np.ndarray, np.int64]:
-        numbers, valid = schedule.batch(int(step))
-        return numbers, np.int64(valid)
-
-    steps = _numbered(reading, reading.options.start_step, schedule.steps_per_epoch)
-    return steps.map(lambda step: (step, *tf.numpy_function(look_up, [step], [tf.int64] * 2)))
-
-
-def _maker(reading: Reading, batch_size: int, records: Records | None) -> Callable[..., Any]:
-    """The function from (step, records or their numbers, count before padding) to a batch."""
-    options, (host, hosts) = reading.options, reading.options.host
-    transform = TensorTransform(reading.root, reading.manifest) if options.normalize else None
-    # The user's function may branch on tensors, which takes AutoGraph.
-    augment = options.augment and tf.function(options.augment)
-    full = options.remainder != "keep" or options.balance is not None
-
-    def seed(step: Any, *purpose: int | str) -> Any:
-        return tf.stack([tf.constant(derive_key(*purpose), tf.int64), step])
-
-    def make(step: Any, items: Any, valid: Any) -> Any:
-        if records:
-            items = _read(records, items)
-        items = tf.ensure_shape(items, [batch_size if full else None])
-        draws = None
-        if reading.has_pictures:
-            # Drawn for the global batch, so that crops do not depend on the number of hosts.
-            draws = tf.random.stateless_uniform(
-                [hosts, batch_size, DRAWS], seed(step, "crop", options.seed), alg="philox"
-            )[host, : tf.size(items)]
-        batch = decode_batch(reading, items, draws)
-        if reading.selection.padded:
-            batch["valid"] = tf.range(batch_size, dtype=tf.int64) < tf.reshape(valid, [])
-        batch = weigh(tf, tf.gather, reading.selection, batch)
-        augment_seed = seed(step, "augment", options.seed, host)
-        return deliver(reading.selection, batch, transform, augment, augment_seed)
-
-    return make
+    def finish(self, step: Any, batch: dict[str, Any], valid: Any) -> Any:
+        selection = self._request.selection
+        if selection.padded:
+            batch["valid"] = tf.range(self._batch_size, dtype=tf.int64) < tf.reshape(valid, [])
+        batch = weigh(tf, tf.gather, selection, batch)
+        seed = self._seed(step, "augment", self._request.options.host[0])
+        return deliver(selection, batch, self._transform, self._augment, seed)
 
 
-def _tuning(reading: Reading) -> Any:
+def _indexed(data: Metadata, request: Request, batch_size: int, steps: int) -> tuple[Any, int]:
+    """The batches, and how many to prefetch."""
+    from .indexed import Indexed  # The other order is spared the engine's compiler.
+
+    maker, indexed = _Maker(request, batch_size), Indexed(data, request, batch_size)
+
+    def make(step: Any, ticket: Any) -> Any:
+        decoded = indexed.decode(step, ticket, maker.count, lambda n: maker.draws(step, n))
+        return maker.finish(step, *decoded)
+
+    numbered = _numbered(request, request.options.start_step, steps, indexed.steps)
+    parallel = indexed.budget.parallel_batches
+    return numbered.map(make, parallel, True), indexed.budget.batches_ahead - parallel
+
+
+def _interleaved(data: Metadata, request: Request, batch_size: int, steps: int) -> tuple[Any, int]:
+    maker, budget, cache = _Maker(request, batch_size), plan_budget(request, batch_size), None
+    if request.options.cache and steps:
+        from ..arrays.engine import open_source
+
+        cache = open_source(data, request)
+
+    def make(step: Any, records: Any, valid: Any) -> Any:
+        if cache:
+            records = tf.numpy_function(cache.read_bytes, [records], tf.string)
+        records = tf.ensure_shape(records, [maker.count])
+        draws = maker.draws(step, tf.size(records)) if request.has_pictures else None
+        return maker.finish(step, decode_batch(request, records, draws), valid)
+
+    if steps:
+        epochs = _numbered(request, request.options.start_step // steps, 1, tf.data.Dataset.range)
+        batches = Interleave(request, batch_size, budget, cache).batches(epochs)
+    else:
+        none, records = tf.zeros([0], tf.int64), tf.zeros([0, batch_size], tf.string)
+        batches = tf.data.Dataset.from_tensor_slices((none, records, none))
+    return batches.map(make, budget.parallel_batches, True), budget.prefetch_batches
+
+
+def _tuning(request: Request) -> Any:
     tuning = tf.data.Options()
     # Only for the steps that the user adds: ours are sized already.
-    tuning.autotune.ram_budget = int(reading.options.memory_mb * 2**20)
+    tuning.autotune.ram_budget = int(request.options.memory_mb * 2**20)
     # The rewrites find nothing to gain here, and delay the first batch.
     tuning.experimental_optimization.apply_default_optimizations = False
     tuning.experimental_optimization.map_parallelization = False
@@ -96,12 +114,12 @@ def _tuning(reading: Reading) -> Any:
     tuning.experimental_optimization.shuffle_and_repeat_fusion = True
     # A strategy must not share out the shards again, nor what `host` has shared out.
     policy = tf.data.experimental.AutoShardPolicy
-    several = reading.options.host[1] > 1
+    several = request.options.host[1] > 1
     tuning.experimental_distribute.auto_shard_policy = policy.OFF if several else policy.DATA
     return tuning
 
 
-def _to_device(dataset: Any, device: str, budget: Budget) -> Any:
+def _to_device(dataset: Any, device: str, prefetch: int) -> Any:
     try:
         wanted = tf.DeviceSpec.from_string(device if device.startswith("/") else f"/{device}")
     except ValueError:
@@ -113,34 +131,21 @@ def _to_device(dataset: Any, device: str, budget: Budget) -> Any:
     parts = tf.nest.flatten(dataset.element_spec)
     if wanted.device_type != "CPU" and any(getattr(p, "dtype", None) == tf.string for p in parts):
         raise OptionError(f"Strings cannot go to {device}. Leave them out of features.")
-    count = min(2, budget.prefetch_batches)
+    count = min(2, prefetch)
     return dataset.apply(tf.data.experimental.prefetch_to_device(wanted.to_string(), count))
 
 
 @tf.autograph.experimental.do_not_convert
-def make_dataset(data: Dataset, split: Names, batch_size: int, given: Mapping[str, Any]) -> Any:
+def make_dataset(data: Metadata, split: Names, batch_size: int, given: Mapping[str, Any]) -> Any:
     batch_size = whole_number("batch_size", batch_size, 1)
-    reading = start_reading(data, split, given)
-    warn_of_idle_hosts(reading, batch_size)
-    options, budget = reading.options, plan_budget(reading, batch_size)
-    steps = count_steps(reading.examples, batch_size, options)
-    by_number = options.order == "indexed" or options.cache
-    records = load_records(data, reading) if by_number else None
-
-    if not steps:
-        item = tf.zeros([0, batch_size], tf.int64 if records else tf.string)
-        none = tf.zeros([0], tf.int64)
-        batches = tf.data.Dataset.from_tensor_slices((none, item, none))
-    elif records and options.order == "indexed":
-        batches = _indexed(reading, batch_size, records)
-    else:
-        epochs = _numbered(reading, options.start_step // steps, 1)
-        batches = Interleave(reading, batch_size, budget, records).batches(epochs)
-
-    make = _maker(reading, batch_size, records)
-    dataset = batches.map(make, budget.parallel_batches, deterministic=True)
+    request = make_request(data, split, given)
+    warn_of_idle_hosts(request, batch_size)
+    options = request.options
+    steps = count_steps(request.examples, batch_size, options)
+    in_order = _indexed if options.order == "indexed" and steps else _interleaved
+    dataset, prefetch = in_order(data, request, batch_size, steps)
     if steps:
         length = options.epochs * steps if options.epochs else tf.data.INFINITE_CARDINALITY
         dataset = dataset.apply(tf.data.experimental.assert_cardinality(length))
-    dataset = dataset.with_options(_tuning(reading)).prefetch(budget.prefetch_batches)
-    return _to_device(dataset, options.device, budget) if options.device else dataset
+    dataset = dataset.with_options(_tuning(request)).prefetch(prefetch)
+    return _to_device(dataset, options.device, prefetch) if options.device else dataset

@@ -4,14 +4,14 @@ import os
 import shutil
 import tempfile
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
 from typing import Any
 
 import tensorflow as tf
 
-from .. import files
 from ..errors import DatasetError
-from ..transform import (
+from ..format.transform import (
     Batch,
     Fitted,
     bucket_feature,
@@ -20,6 +20,7 @@ from ..transform import (
     read_vocabulary,
     stored_feature,
 )
+from ..io import Folder
 
 
 def apply_built_ins(
@@ -32,7 +33,7 @@ def apply_built_ins(
     made = {}
     for name in fitted.normalization:
         if name in batch:
-            made[name] = _scale(batch[name], *fitted.media_scaling(name))
+            made[name] = scale(batch[name], *fitted.media_scaling(name))
     for name in fitted.z_score:
         if name in batch:
             mean, factor = fitted.column_scaling(name)
@@ -65,13 +66,18 @@ class TensorTransform:
     told by `NAME_length`, stays 0.
     """
 
-    def __init__(self, root: str, manifest: Mapping[str, Any]) -> None:
-        self._root, self._manifest = root, manifest
-        self._fitted = fitted = Fitted.of(manifest)
+    def __init__(
+        self, folder: Folder, manifest: Mapping[str, Any], normalized: Collection[str] = ()
+    ) -> None:
+        """`normalized` names the media that arrives so already."""
+        self._folder, self._root, self._manifest = folder, folder.root, manifest
+        fitted = Fitted.of(manifest)
+        remaining = {k: v for k, v in fitted.normalization.items() if k not in normalized}
+        self._fitted = fitted = replace(fitted, normalization=remaining)
         # Tables must be made once, outside whatever graph is being traced.
         with tf.init_scope():
             self._tables = {
-                name: _table(read_vocabulary(root, entry))
+                name: _table(read_vocabulary(folder, entry))
                 for name, entry in fitted.vocabulary.items()
             }
             self._saved = self._load_saved_model() if fitted.preprocessing_fn else None
@@ -89,7 +95,7 @@ class TensorTransform:
         for name, values in made.items():
             lengths = batch.get(f"{columns.get(name, name)}_length")
             if lengths is not None and values.shape.rank > 1:
-                made[name] = _unpad(values, lengths)
+                made[name] = unpad(values, lengths)
         return batch | made | self._apply_users_function(batch)
 
     def _apply_users_function(self, batch: Batch) -> Batch:
@@ -119,12 +125,12 @@ class TensorTransform:
 
     def _load_saved_model(self) -> Any:
         root = self._root
-        if files.is_remote(root):
+        if self._folder.is_remote:
             # TensorFlow cannot open every store. The copy lasts, as an export reads its assets.
             root = tempfile.mkdtemp(prefix="shardwright-transform-")
             weakref.finalize(self, _remove_copy, root, os.getpid())
             for name in self._fitted.files:
-                data = read_transform_file(self._root, name)
+                data = read_transform_file(self._folder, name)
                 os.makedirs(os.path.dirname(f"{root}/{name}"), exist_ok=True)
                 with open(f"{root}/{name}", "wb") as file:
                     file.write(data)
@@ -148,7 +154,7 @@ def _table(values: list[bytes]) -> Any:
     return tf.lookup.StaticHashTable(entries, default_value=len(values))
 
 
-def _scale(values: tf.Tensor, mean: Any, factor: Any) -> tf.Tensor:
+def scale(values: tf.Tensor, mean: Any, factor: Any) -> tf.Tensor:
     values = tf.cast(values, tf.float32)
     if len(mean) == 1:
         return (values - mean[0]) * factor[0]
@@ -168,7 +174,7 @@ def _known(name: str, batch: Batch) -> tf.Tensor:
     return batch.get(f"{name}_present", tf.constant(True))
 
 
-def _unpad(values: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
+def unpad(values: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
     real = tf.sequence_mask(lengths, tf.shape(values)[1], values.dtype)
     padded = values * (real[..., None] if values.shape.rank == 3 else real)
     return tf.ensure_shape(padded, values.shape)

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from beam_jobs.plan import Plan, columns
 from beam_jobs.recipe import Recipe
-from readers.statistics import of_counts, of_one_label, of_pixels, of_several_labels, ratio
+from readers.format.statistics import of_counts, of_one_label, of_pixels, of_several_labels, ratio
 
 
 @dataclass(frozen=True)

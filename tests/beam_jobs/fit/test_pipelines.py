@@ -13,9 +13,9 @@ import tensorflow as tf
 from beam_jobs.steps.analyze import transform_available
 from readers.arrays.transform import ArrayTransform
 from readers.errors import DatasetError, OptionError
-from readers.serving import export_model
+from readers.format.transform import transform_outputs
+from readers.tensors.serving import export_model
 from readers.tensors.transform import TensorTransform
-from readers.transform import transform_outputs
 from tests.analyzing import make_row, request, run_with_tft, transform_files, write_rows
 
 pytestmark = pytest.mark.skipif(not transform_available(), reason="TFT is not installed")

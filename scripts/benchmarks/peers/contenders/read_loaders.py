@@ -14,7 +14,12 @@ from typing import Any
 import cv2
 import numpy as np
 
-from .epochs import BATCH_SIZE, CROP_PX, DELIVERED, SHUFFLE_BUFFER
+from scripts.benchmarks.peers.contenders.epochs import (
+    BATCH_SIZE,
+    CROP_PX,
+    DELIVERED,
+    SHUFFLE_BUFFER,
+)
 
 BATCHES_AHEAD = 2
 

@@ -9,22 +9,22 @@ from typing import Any
 
 import tensorflow as tf
 
-from beam_jobs.bench import timing
-from beam_jobs.bench.marks import Marks
-from beam_jobs.bench.naive import Naive, as_written
-from beam_jobs.bench.results import STAGES, STEP, Measured, Results, Span
-from beam_jobs.bench.tuned import Tuned
-from readers.cores import usable_cores
-from readers.dataset import Dataset
-from readers.errors import DatasetError
-from readers.selection import media_and_target
+from ..cores import usable_cores
+from ..dataset import Dataset
+from ..errors import DatasetError
+from ..selection import media_and_target
+from . import timing
+from .marks import Marks
+from .naive import Naive, as_written
+from .results import STAGES, STEP, Measured, Results, Span
+from .tuned import Tuned
 
 _HELD_BYTES = 64_000_000
 _DRAWN_STEPS = 6
 
 
 @dataclass(frozen=True)
-class Request:
+class Settings:
     split: str
     batch_size: int
     step_ms: float | None
@@ -39,10 +39,10 @@ def reader_options(data: Dataset) -> dict[str, Any]:
     return {"features": features, "epochs": None, "shuffle": True, "remainder": "drop"}
 
 
-def measure(data: Dataset, request: Request, tell: Callable[[str], None]) -> Results:
+def measure(data: Dataset, settings: Settings, tell: Callable[[str], None]) -> Results:
     try:
         with tf.device("/cpu:0"):
-            return _measure(data, request, tell)
+            return _measure(data, settings, tell)
     except tf.errors.OpError as error:
         named = re.search(r"assertion failed: \[(.*?)\]\s*$", error.message, re.MULTILINE)
         if named:
@@ -53,14 +53,14 @@ def measure(data: Dataset, request: Request, tell: Callable[[str], None]) -> Res
         ) from None
 
 
-def _measure(data: Dataset, request: Request, tell: Callable[[str], None]) -> Results:
-    size, seconds = request.batch_size, request.seconds
-    tuned = Tuned(data, request.split, size, reader_options(data))
-    reading, budget = tuned.reading, tuned.budget
-    record_bytes = sum(shard.record_bytes for shard in reading.shards) / reading.examples
+def _measure(data: Dataset, settings: Settings, tell: Callable[[str], None]) -> Results:
+    size, seconds = settings.batch_size, settings.seconds
+    tuned = Tuned(data, settings.split, size, reader_options(data))
+    request, budget = tuned.request, tuned.budget
+    record_bytes = sum(shard.record_bytes for shard in request.shards) / request.examples
     readers: dict[str, tuple[Naive | Tuned, int]] = {
         "tuned": (tuned, budget.parallel_batches),
-        "naive": (Naive(reading, size), 1),
+        "naive": (Naive(request, size), 1),
     }
     datasets, found = {}, {}
     for name, (reader, at_once) in readers.items():
@@ -70,8 +70,8 @@ def _measure(data: Dataset, request: Request, tell: Callable[[str], None]) -> Re
         held = int(min(max(_HELD_BYTES / record_bytes, size), 4 * size))
         found[name] = Measured(whole, _stage_rates(reader, size, held, seconds / 5, at_once))
 
-    step_ms = request.step_ms
-    if step_ms is None and request.timeline:
+    step_ms = settings.step_ms
+    if step_ms is None and settings.timeline:
         step_ms = float(f"{2000 * size / found['tuned'].examples_per_s:.2g}")
     for name, (reader, at_once) in readers.items():
         if step_ms is None:
@@ -83,14 +83,16 @@ def _measure(data: Dataset, request: Request, tell: Callable[[str], None]) -> Re
         times = timing.train(iter(datasets[name]), step_s, warm_up + steps)[warm_up:]
         found[name].handover_ms = 1000 * timing.handover_s(times)
         found[name].wait_fraction = timing.wait_fraction(times, step_s, batch_s)
-        if request.timeline:
+        if settings.timeline:
             # Long enough that both timelines fill the same stretch of time.
             naive_s = step_s + size / found["naive"].examples_per_s
             period_s = max(step_s, batch_s) if reader is tuned else naive_s
             steps = min(round(_DRAWN_STEPS * naive_s / period_s), 200)
             found[name].spans = _spans(reader, step_s, warm_up, steps)
-    split_bytes = sum(shard.size_bytes for shard in reading.shards)
-    return Results(request.split, size, step_ms, usable_cores(), record_bytes, split_bytes, **found)
+    split_bytes = sum(shard.size_bytes for shard in request.shards)
+    return Results(
+        settings.split, size, step_ms, usable_cores(), record_bytes, split_bytes, **found
+    )
 
 
 def _stage_rates(

@@ -5,19 +5,24 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from .dataset import Dataset, read_manifest
+import numpy as np
+
 from .errors import DatasetError, OptionError
-from .format.manifest import Manifest
+from .format.identity import check_shards
+from .format.manifest import Manifest, read_manifest
+from .format.shards import Shard, list_shards, stat_shard
+from .format.transform import Fitted
+from .io import Folder
+from .metadata import Metadata
 from .options import OPTION_NAMES, Names, Options, as_names, count_steps, parse_options
 from .selection import Selection, select
-from .shards import Records, Shard, check_size, for_each, list_shards
 
 _DEFAULT_IMAGE_SIZE = (224, 224)
 
 
 @dataclass(frozen=True)
-class Reading:
-    root: str
+class Request:
+    folder: Folder
     manifest: Manifest
     splits: tuple[str, ...]
     shards: list[Shard]
@@ -42,6 +47,16 @@ class Reading:
     @property
     def has_pictures(self) -> bool:
         return "image" in self.features or "mask" in self.features
+
+    @property
+    def media_scaling(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+        """The media to normalise as it is decoded: all but what a `preprocessing_fn` takes raw."""
+        if not self.options.normalize:
+            return {}
+        fitted = Fitted.of(self.manifest)
+        raw = {name for inputs in fitted.preprocessing_fn.values() for name in inputs}
+        names = (fitted.normalization.keys() & self.features.keys()) - raw
+        return {name: fitted.media_scaling(name) for name in names}
 
     def boundaries(self, name: str) -> tuple[int, ...]:
         buckets = self.options.buckets
@@ -92,14 +107,17 @@ def _as_read(feature: dict[str, Any], options: Options) -> dict[str, Any]:
     return feature | {"formats": ["raw"]} if decoded else feature
 
 
-def _check_files(data: Dataset, shards: list[Shard]) -> None:
-    if read_manifest(data.root)["fingerprint"] != data.manifest["fingerprint"]:
+def _checked(data: Metadata, shards: list[Shard], options: Options) -> list[Shard]:
+    if read_manifest(data._folder)["fingerprint"] != data.manifest["fingerprint"]:
         raise DatasetError(f"{data.root}: was rebuilt after it was opened. Open it again.")
-    for_each(data.root, check_size, shards)
+    if not options.cache:
+        return check_shards(shards, data._checked_shards)
+    # A cache may hold them already, and checks each in full as it copies it.
+    return data._folder.map(lambda shard: replace(shard, stat=stat_shard(shard)), shards)
 
 
 def _doubts(
-    data: Dataset,
+    data: Metadata,
     splits: tuple[str, ...],
     options: Options,
     selection: Selection,
@@ -136,13 +154,13 @@ def _doubts(
                 )
 
 
-def start_reading(
-    data: Dataset,
+def make_request(
+    data: Metadata,
     split: Names,
     given: Mapping[str, Any],
     allowed: Collection[str] = OPTION_NAMES,
     order: str | None = None,
-) -> Reading:
+) -> Request:
     manifest, splits = data.manifest, data._split_names(split)
     options = _settle_images(parse_options(given, allowed), manifest)
     options = replace(options, order=order or options.order)
@@ -152,7 +170,7 @@ def start_reading(
         raise OptionError(
             "balance needs one label for each example. For several labels or masks, use weights."
         )
-    shards = list_shards(data.root, manifest, splits)
+    shards = list_shards(data._folder, manifest, splits)
     if options.order == "indexed" and manifest["compression"] != "none" and not options.cache:
         raise OptionError(
             f"{shards[0].path if shards else data.root}: is compressed with "
@@ -163,30 +181,18 @@ def start_reading(
     features = {name: _as_read(manifest["features"][name], options) for name in selection.stored}
     lengths = _fixed_lengths(features, data._described(splits))
     bucketed = _bucketed(options, lengths)
-    _check_files(data, shards)
+    shards = _checked(data, shards, options)
     for doubt in _doubts(data, splits, options, selection, bucketed):
         warnings.warn(doubt, stacklevel=4)
     shards = [shard for shard in shards if shard.examples]
-    return Reading(
-        data.root, manifest, splits, shards, options, selection, features, lengths, bucketed
+    return Request(
+        data._folder, manifest, splits, shards, options, selection, features, lengths, bucketed
     )
 
 
-def load_records(data: Dataset, reading: Reading) -> Records:
-    from .cache import CachedRecords
-
-    key = reading.splits, reading.options.cache
-    if not reading.options.cache:
-        # Loaded again each time, so that a damaged index is noticed.
-        return Records(reading.root, reading.shards)
-    if key not in data._caches:
-        data._caches[key] = CachedRecords(reading)
-    return data._caches[key]
-
-
-def warn_of_idle_hosts(reading: Reading, batch_size: int) -> None:
-    options, examples = reading.options, reading.examples
-    hosts, what = options.host[1], f"{' + '.join(reading.splits)} has {examples:,} examples"
+def warn_of_idle_hosts(request: Request, batch_size: int) -> None:
+    options, examples = request.options, request.examples
+    hosts, what = options.host[1], f"{' + '.join(request.splits)} has {examples:,} examples"
     if not count_steps(examples, batch_size, options):
         warnings.warn(
             f"{what}, fewer than the {batch_size * hosts:,} of one step, so every host gets no "

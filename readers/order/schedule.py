@@ -2,19 +2,20 @@
 
 import numpy as np
 
+from ..options import count_steps
+from ..request import Request
 from .balance import BalancedSampler, target_shares
-from .options import count_steps
 from .permutation import derive_key, permute
-from .reading import Reading
 
+FOR_EVER = 2**62
 BATCHES_IN_POOL = 32
 """With `buckets`, so many batches are sorted by length together."""
 _RECORDS_IN_POOL = 4096
 
 
 class Schedule:
-    def __init__(self, reading: Reading, batch_size: int, index: np.ndarray) -> None:
-        self._options = options = reading.options
+    def __init__(self, request: Request, batch_size: int, index: np.ndarray) -> None:
+        self._options = options = request.options
         self._index = index
         self._batch_size = batch_size
         self._global_size = batch_size * options.host[1]
@@ -26,7 +27,7 @@ class Schedule:
         self._last_pool: tuple[tuple[int, int], np.ndarray] | None = None
         self._sampler = None
         if options.balance is not None:
-            classes, labels = reading.manifest["classes"], index["label"]
+            classes, labels = request.manifest["classes"], index["label"]
             counts = np.bincount(labels[labels >= 0], minlength=len(classes))
             shares = target_shares(options.balance, classes, counts)
             self._sampler = BalancedSampler(
@@ -55,8 +56,16 @@ class Schedule:
         self._last_pool = (epoch, pool), numbers
         return numbers
 
-    def batch(self, step: int) -> tuple[np.ndarray, int]:
-        """This host's record numbers, and how many of them come before any padding."""
+    def count_valid(self, step: int) -> int:
+        """How many of this host's records come before any padding."""
+        if self._sampler:
+            return self._batch_size
+        before = step % self.steps_per_epoch * self._global_size
+        before += self._options.host[0] * self._batch_size
+        return min(max(len(self._index) - before, 0), self._batch_size)
+
+    def numbers(self, step: int) -> np.ndarray:
+        """This host's records."""
         if self._sampler:
             numbers = self._sampler.batch(step)
         else:
@@ -64,8 +73,7 @@ class Schedule:
             pool, place = divmod(step_in_epoch, self._pool_steps)
             numbers = self._pool(epoch, pool)[place * self._global_size :][: self._global_size]
         mine = numbers[self._options.host[0] * self._batch_size :][: self._batch_size]
-        valid = len(mine)
-        if self._options.remainder == "pad" and valid < self._batch_size:
+        if self._options.remainder == "pad" and len(mine) < self._batch_size:
             # A real record, since a blank one may be too short for the model.
-            mine = np.concatenate([mine, np.full(self._batch_size - valid, numbers[-1])])
-        return mine, valid
+            mine = np.concatenate([mine, np.full(self._batch_size - len(mine), numbers[-1])])
+        return mine

@@ -5,11 +5,12 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from .errors import OptionError
-from .format.manifest import Manifest
-from .log_mel import LogMel
-from .options import as_names, unknown
-from .transform import Batch, stored_feature, transform_outputs
+from ..errors import OptionError
+from ..format.manifest import Manifest
+from ..format.transform import Batch, stored_feature, transform_outputs
+from ..io import Folder
+from ..log_mel import LogMel
+from ..options import as_names, unknown
 
 
 def front_end(manifest: Manifest) -> LogMel:
@@ -23,7 +24,7 @@ def front_end(manifest: Manifest) -> LogMel:
 
 
 def export_model(
-    root: str,
+    dataset: Folder,
     manifest: Manifest,
     model: Any,
     folder: str | os.PathLike[str],
@@ -39,7 +40,7 @@ def export_model(
     import keras
     import tensorflow as tf
 
-    from .tensors.transform import TensorTransform, implied
+    from .transform import TensorTransform, implied
 
     if not isinstance(model, keras.Model) or keras.backend.backend() != "tensorflow":
         raise OptionError("export_model takes a Keras 3 model on the TensorFlow backend.")
@@ -49,7 +50,7 @@ def export_model(
     inputs, by_name = _model_inputs(model, features, manifest, made)
     stored = {part for name in inputs for part in made.get(name, [stored_feature(name, manifest)])}
     mel = front_end(manifest) if "log_mel" in stored else None
-    transform = TensorTransform(root, manifest) if normalize else None
+    transform = TensorTransform(dataset, manifest) if normalize else None
 
     whole: dict[str, tf.TensorSpec] = {}
     for name in sorted({"audio" if name == "log_mel" else name for name in stored}):

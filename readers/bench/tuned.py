@@ -4,15 +4,15 @@ from typing import Any
 
 import tensorflow as tf
 
-from beam_jobs.bench.marks import Marks, stamp
-from beam_jobs.bench.naive import Stages, as_written
-from readers.budget import plan_budget
-from readers.crops import DRAWS
-from readers.dataset import Dataset
-from readers.reading import start_reading
-from readers.tensors.decode import decode_parsed, parse_batch
-from readers.tensors.interleave import Interleave
-from readers.tensors.seeding import shuffle
+from ..dataset import Dataset
+from ..ops.crops import DRAWS
+from ..order.budget import plan_budget
+from ..request import make_request
+from ..tensors.decode import decode_parsed, parse_batch
+from ..tensors.interleave import Interleave
+from ..tensors.seeding import shuffle
+from .marks import Marks, stamp
+from .naive import Stages, as_written
 
 
 class _Blocks(Interleave):
@@ -30,8 +30,8 @@ class Tuned:
     def __init__(self, data: Dataset, split: str, batch_size: int, options: dict[str, Any]) -> None:
         self._data, self._split, self._batch_size = data, split, batch_size
         self._options = options
-        self.reading = start_reading(data, split, options)
-        self.budget = plan_budget(self.reading, batch_size)
+        self.request = make_request(data, split, options)
+        self.budget = plan_budget(self.request, batch_size)
 
     def dataset(self) -> Any:
         return self._data.tf_dataset(self._split, self._batch_size, augment=stamp, **self._options)
@@ -58,24 +58,24 @@ class Tuned:
         return as_written(made.prefetch(self.budget.prefetch_batches))
 
     def _source(self) -> _Blocks:
-        return _Blocks(self.reading, self._batch_size, self.budget, None)
+        return _Blocks(self.request, self._batch_size, self.budget, None)
 
     def _read(self) -> Any:
-        counts = tf.constant([shard.examples for shard in self.reading.shards], tf.int64)
+        counts = tf.constant([shard.examples for shard in self.request.shards], tf.int64)
         shards = tf.data.Dataset.from_tensor_slices(counts).enumerate().repeat()
         source = self._source()
         return shards.interleave(source.of_shard, self.budget.open_shards, 1, source.threads)
 
     def _batch(self, blocks: Any) -> Any:
-        size = min(self.budget.shuffle_records, self.reading.examples)
+        size = min(self.budget.shuffle_records, self.request.examples)
         return shuffle(blocks.unbatch(), size, 1, tf.constant(0, tf.int64)).batch(self._batch_size)
 
     def _parse(self, records: Any) -> Any:
-        return parse_batch(self.reading, records)
+        return parse_batch(self.request, records)
 
     def _decode(self, parsed: Any) -> Any:
         draws = None
-        if self.reading.has_pictures:
+        if self.request.has_pictures:
             # The centre crop, which draws nothing.
             draws = tf.zeros([tf.shape(parsed["image_shape"])[0], DRAWS])
-        return decode_parsed(self.reading, parsed, draws)
+        return decode_parsed(self.request, parsed, draws)

@@ -6,7 +6,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from beam_jobs.bench.results import STAGES, STEP, Measured, Results
+from .results import STAGES, STEP, Measured, Results
 
 _COLOURS = dict(
     zip([*STAGES, STEP], ["#2f6fb7", "#35b8c4", "#f28e2b", "#8e6bbf", "#3fa34d"], strict=True)

@@ -8,13 +8,13 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from beam_jobs.bench.marks import Marks
-from beam_jobs.bench.measuring import Request, measure, reader_options
-from beam_jobs.bench.naive import Naive
-from beam_jobs.bench.results import STAGES, STEP
-from beam_jobs.bench.tuned import Tuned
 from beam_jobs.cli import main
 from readers import open_dataset
+from readers.bench.marks import Marks
+from readers.bench.measuring import Settings, measure, reader_options
+from readers.bench.naive import Naive
+from readers.bench.results import STAGES, STEP
+from readers.bench.tuned import Tuned
 from tests.beam_jobs.report import datasets
 from tests.building import quick_build
 from tests.files import class_folders, environment, write_clip
@@ -72,14 +72,14 @@ def test_the_readers_that_are_compared_deliver_the_same(tmp_path, case):
 def test_every_kind_of_dataset_can_be_measured(tmp_path, case):
     source, recipe = case(tmp_path / "in")
     data = quick_build(source, tmp_path / "out", recipe)
-    results = measure(data, Request("train", 4, None, 0.05), print)
+    results = measure(data, Settings("train", 4, None, 0.05), print)
     for measured in (results.naive, results.tuned):
         assert min(measured.stages[stage] for stage in STAGES) > 0
         assert measured.wait_fraction is None
 
 
 def test_the_naive_reader_never_works_during_the_step(clips):
-    results = measure(open_dataset(clips), Request("train", 8, 40, 0.05, timeline=True), print)
+    results = measure(open_dataset(clips), Settings("train", 8, 40, 0.05, timeline=True), print)
     spans = results.naive.spans
     assert {span.stage for span in spans} == {*STAGES, STEP}
     steps = [span for span in spans if span.stage == STEP]

@@ -5,8 +5,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from beam_jobs.bench.results import STAGES, Span
-from beam_jobs.bench.timing import MADE
+from .results import STAGES, Span
+from .timing import MADE
 
 
 class Marks:

@@ -8,10 +8,10 @@ from typing import Any
 
 import tensorflow as tf
 
-from beam_jobs.bench.marks import Marks, stamp
-from readers import files
-from readers.reading import Reading
-from readers.shards import stream_records
+from ..format.shards import stream_records
+from ..request import Request
+from ..tensors.interleave import tensorflow_reads
+from .marks import Marks, stamp
 
 Stages = dict[str, Callable[[Any], Any]]
 """In order: each makes a dataset from the one before. The first takes None."""
@@ -28,8 +28,8 @@ def as_written(dataset: Any) -> Any:
 
 
 class Naive:
-    def __init__(self, reading: Reading, batch_size: int) -> None:
-        self._reading, self._batch_size = reading, batch_size
+    def __init__(self, request: Request, batch_size: int) -> None:
+        self._request, self._batch_size = request, batch_size
 
     def stages(self) -> Stages:
         return {
@@ -51,13 +51,13 @@ class Naive:
         return as_written(marks.pull("batch", self._batch(decoded)))
 
     def _records(self) -> Any:
-        reading = self._reading
-        if not files.is_remote(reading.root):
-            compression = reading.manifest["compression"].upper().removeprefix("NONE")
-            return tf.data.TFRecordDataset([s.path for s in reading.shards], compression).repeat()
+        request = self._request
+        if tensorflow_reads(request.folder):
+            compression = request.manifest["compression"].upper().removeprefix("NONE")
+            return tf.data.TFRecordDataset([s.path for s in request.shards], compression).repeat()
 
         def stream() -> Iterator[bytes]:
-            for shard in reading.shards:
+            for shard in request.shards:
                 yield from stream_records(shard)
 
         spec = tf.TensorSpec([], tf.string)
@@ -69,14 +69,14 @@ class Naive:
             "labels": tf.io.FixedLenSequenceFeature([], tf.int64, allow_missing=True),
         }
         media = tf.io.FixedLenFeature([], tf.string)
-        specs = {name: known.get(name, media) for name in self._reading.features}
+        specs = {name: known.get(name, media) for name in self._request.features}
         if "image" in specs:
             specs["image_shape"] = tf.io.FixedLenFeature([3], tf.int64)
         return tf.io.parse_single_example(record, specs)
 
     def _decode(self, parsed: dict[str, Any]) -> dict[str, Any]:
         example = {}
-        for name, feature in self._reading.features.items():
+        for name, feature in self._request.features.items():
             value = parsed[name]
             if name == "audio":
                 is_pcm = feature["encoding"] == "pcm16"
@@ -93,14 +93,14 @@ class Naive:
                 value = tf.io.decode_png(value, 1, tf.uint16 if feature["bits"] == 16 else tf.uint8)
                 value = tf.image.resize(tf.cast(value, tf.int32), self._size, "nearest")[..., 0]
             elif name == "labels":
-                hot = tf.one_hot(value, len(self._reading.manifest["classes"]))
+                hot = tf.one_hot(value, len(self._request.manifest["classes"]))
                 value = tf.reduce_sum(hot, axis=0)
             example[name] = value
         return example
 
     @property
     def _size(self) -> tuple[int, int]:
-        return self._reading.image_size
+        return self._request.image_size
 
     def _image(self, data: Any, shape: Any, feature: dict[str, Any]) -> Any:
         channels = feature["channels"]
@@ -109,7 +109,7 @@ class Naive:
         else:
             pixels = tf.io.decode_image(data, channels, expand_animations=False)
         sides, wanted = tf.shape(pixels)[:2], tf.constant(self._size)
-        if self._reading.options.crop == "none":
+        if self._request.options.crop == "none":
             covering = wanted
         else:
             scale = tf.maximum(tf.reduce_max(wanted / sides), 1)
@@ -123,6 +123,6 @@ class Naive:
         return tf.slice(pixels, [top, left, 0], [*self._size, channels])
 
     def _batch(self, examples: Any) -> Any:
-        if None in self._reading.fixed_lengths.values():
+        if None in self._request.fixed_lengths.values():
             return examples.padded_batch(self._batch_size)
         return examples.batch(self._batch_size)

@@ -5,7 +5,7 @@ import tensorflow as tf
 
 from readers.errors import OptionError
 from readers.log_mel import LogMel
-from readers.serving import export_model, front_end
+from readers.tensors.serving import export_model, front_end
 
 MEL = {"type": "log_mel", "sample_rate_hz": 8000, "bins": 8, "frame_ms": 20, "hop_ms": 5}
 AUDIO = {

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import chisquare
 
-from readers.balance import BalancedSampler
-from readers.permutation import derive_key, permute
+from readers.order.balance import BalancedSampler
+from readers.order.permutation import derive_key, permute
 
 
 def test_the_permutation_is_a_bijection_around_powers_of_two_and_squares():

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from . import files
-from .errors import DatasetError, OptionError
+from ..errors import DatasetError, OptionError
+from ..io import Folder
 
 Batch = dict[str, Any]
 
@@ -91,11 +91,12 @@ def check_fitted(root: str, manifest: Mapping[str, Any], names: Collection[str])
         )
 
 
-def read_transform_file(root: str, name: str) -> bytes:
+def read_transform_file(folder: Folder, name: str) -> bytes:
+    root = folder.root
     if name.startswith("/") or ".." in name.split("/"):
         raise DatasetError(f"{root}: the manifest names {name}, which is outside the dataset.")
     try:
-        return files.read_bytes(f"{root}/{name}")
+        return folder.read_bytes(name)
     except FileNotFoundError:
         raise DatasetError(
             f"{root}/{name} is missing, and the fitted transform needs it. "
@@ -103,11 +104,11 @@ def read_transform_file(root: str, name: str) -> bytes:
         ) from None
 
 
-def read_vocabulary(root: str, entry: Mapping[str, Any]) -> list[bytes]:
-    values = read_transform_file(root, entry["file"]).split(b"\n")[:-1]
+def read_vocabulary(folder: Folder, entry: Mapping[str, Any]) -> list[bytes]:
+    values = read_transform_file(folder, entry["file"]).split(b"\n")[:-1]
     if len(values) != entry["size"]:
         raise DatasetError(
-            f"{root}/{entry['file']} lists {len(values):,} values, but the manifest says "
+            f"{folder.path(entry['file'])} lists {len(values):,} values, but the manifest says "
             f"{entry['size']:,}. The file was cut short or changed. Copy the dataset again."
         )
     return values

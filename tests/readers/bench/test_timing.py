@@ -2,8 +2,8 @@ import itertools
 
 import pytest
 
-from beam_jobs.bench import timing
-from beam_jobs.bench.results import Measured, Results, advise
+from readers.bench import timing
+from readers.bench.results import Measured, Results, advise
 
 
 class Clock:

@@ -1,0 +1,183 @@
+"""The engine: fills a batch of arrays from records, in compiled loops that hold no GIL.
+
+It works in two steps, since crops depend on the pictures' sizes, and each face of the reader
+draws its own: `parse` finds the wanted features, and `fill` decodes them into the batch.
+"""
+
+import contextlib
+import functools
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from ..forks import PerProcess
+from ..format.shards import Shard, foreign, not_as_described
+from ..format.transform import Batch
+from ..metadata import Metadata
+from ..ops.crops import FLIP_DRAW, crop_boxes
+from ..order.budget import EngineBudget
+from ..request import Request
+from ..selection import companion
+from . import fields
+from .buffers import Buffers
+from .cache import FolderCache, MemoryCache
+from .columns import UNSCALED, Misfit, Spans, decode_column, require
+from .images import fill_pictures
+from .records import LocalSource, Records, Source
+from .remote import Fetch, RemoteSource
+
+_PICTURES = ("image", "mask")
+_INTS = ("label", "labels", "int", "list[int]", "shape")
+_FLOATS = ("float", "list[float]")
+
+
+def open_source(data: Metadata, request: Request) -> Source:
+    if request.options.cache:
+        key = request.splits, request.options.cache
+        if key not in data._caches:
+            data._caches[key] = (MemoryCache if key[1] is True else FolderCache)(request)
+        return data._caches[key]
+    # Made anew each time, so that a damaged index is noticed.
+    return (RemoteSource if request.folder.is_remote else LocalSource)(request.shards)
+
+
+@dataclass(frozen=True)
+class Parsed:
+    records: Records
+    spans: dict[str, Spans]
+    sizes_px: np.ndarray
+    """Each picture's height and width, if pictures are read."""
+
+
+def _keys(features: dict[str, dict[str, Any]]) -> np.ndarray:
+    """As `fields.find_spans` takes them."""
+    names = [name.encode() for name in features]
+    keys = np.zeros((len(names), 2 + max(map(len, names), default=0)), np.int64)
+    for key, name, feature in zip(keys, names, features.values(), strict=True):
+        kind = fields.INT_LIST if feature["type"] in _INTS else fields.BYTES_LIST
+        kind = fields.FLOAT_LIST if feature["type"] in _FLOATS else kind
+        key[: 2 + len(name)] = kind, len(name), *name
+    return keys
+
+
+class Engine:
+    """Any number of threads may use it at once. It can be forked and pickled."""
+
+    def __init__(self, data: Metadata, request: Request, budget: EngineBudget) -> None:
+        self.source = open_source(data, request)
+        self._request, self._budget = request, budget
+        self._buffers = Buffers(budget.batches_ahead + 2)
+        helpers = max(1, budget.parallel_batches * (budget.threads_for_batch - 1))
+        self._helpers = PerProcess(functools.partial(ThreadPoolExecutor, helpers, "shardwright"))
+        stored = request.manifest["features"]
+        wanted = {"label": stored["label"]} if "label" in stored else {}
+        wanted |= {"image_shape": {"type": "shape"}} if request.has_pictures else {}
+        wanted |= request.features
+        self._names, self._keys = list(wanted), _keys(wanted)
+        self._has_label = wanted.get("label", {}).get("type") == "label"
+        self._scaling = dict(request.media_scaling)
+        if "image" in self._scaling:
+            values = request.image_size[1] * request.features["image"]["channels"]
+            means, factors = self._scaling["image"]
+            self._scaling["image"] = np.resize(means, values), np.resize(factors, values)
+
+    def ahead(
+        self, steps: Iterable[int], numbers_of: Callable[[int], np.ndarray]
+    ) -> Generator[tuple[int, Fetch | None], None, None]:
+        """Each step, with the fetch that has begun for it if the records are in a store."""
+        if isinstance(self.source, RemoteSource):
+            return self.source.fetch_ahead(steps, numbers_of, self._budget.fetch_bytes)
+        return ((step, None) for step in steps)
+
+    def parse(self, wanted: np.ndarray | Fetch) -> Parsed:
+        """Takes record numbers, or a fetch from `ahead`."""
+        if isinstance(wanted, Fetch):
+            assert isinstance(self.source, RemoteSource)
+            records = self.source.receive(wanted, self._buffers)
+        else:
+            records = self.source.read(wanted, self._buffers)
+        table = np.zeros((2, len(self._names), len(records.numbers)), np.int64)
+        with self._naming(records):
+            if (
+                row := fields.find_spans(records.addresses, records.lengths, self._keys, table)
+            ) >= 0:
+                raise Misfit(row, "it is not a tf.train.Example with such features")
+            spans = {name: Spans(table[0, n], table[1, n]) for n, name in enumerate(self._names)}
+            sizes_px = np.empty((0, 2), np.int64)
+            if self._request.has_pictures:
+                sizes_px = spans["image_shape"].ints(2)[0]
+                # Crops are worked out in float32, which is exact up to here.
+                require(((sizes_px > 0) & (sizes_px <= 2**24)).all(axis=1), "image_shape is wrong")
+        if self._has_label:
+            differs = (
+                spans["label"].ints(1, -1)[0][:, 0] != self.source.index["label"][records.numbers]
+            )
+            if differs.any():
+                raise foreign(self._shard(records, int(differs.argmax())))
+        return Parsed(records, spans, sizes_px)
+
+    def fill(self, parsed: Parsed, boxes: np.ndarray | None, flips: np.ndarray | None) -> Batch:
+        """`boxes` are those of `crop_boxes`. Media is normalised if asked. Strings are bytes."""
+        request, batch = self._request, {}
+        with self._naming(parsed.records):
+            for name, feature in request.features.items():
+                spans, scaling = parsed.spans[name], self._scaling.get(name, UNSCALED)
+                if feature["type"] in _PICTURES:
+                    layout = np.column_stack([parsed.sizes_px, boxes, flips]).astype(np.int64)
+                    batch[name] = out = self._room_for(name, len(layout))
+                    work = functools.partial(fill_pictures, feature, spans, layout, scaling, out)
+                    self._share(work, len(layout))
+                else:
+                    batch[name], extra = decode_column(request, name, spans, scaling, self._buffers)
+                    if extra_name := companion(name, feature):
+                        batch[extra_name] = extra
+        return batch
+
+    def arrays(self, wanted: np.ndarray | Fetch, draws: np.ndarray | None) -> Batch:
+        """Both steps, for NumPy's users. `draws` are those of `crops`, if pictures are read."""
+        request, parsed, boxes, flips = self._request, self.parse(wanted), None, None
+        if draws is not None:
+            heights, widths = parsed.sizes_px.astype(np.float32).T
+            boxes = crop_boxes(np, heights, widths, draws, request.image_size, request.options.crop)
+            flips = (draws[:, FLIP_DRAW] < 0.5) & bool(request.options.flip)
+        batch = self.fill(parsed, boxes, flips)
+        for name, feature in request.features.items():
+            if feature["type"] == "string":
+                batch[name][:] = [text.decode(errors="surrogateescape") for text in batch[name]]
+        return batch
+
+    def _room_for(self, name: str, count: int) -> np.ndarray:
+        feature, shape = self._request.features[name], (count, *self._request.image_size)
+        if feature["type"] == "mask":
+            return self._buffers.empty(name, shape, np.int32)
+        dtype = np.float32 if name in self._scaling else np.uint8
+        return self._buffers.empty(name, (*shape, feature["channels"]), dtype)
+
+    def _share(self, work: Callable[[range], None], count: int) -> None:
+        """Shares a batch's rows among threads, where memory allows fewer batches than cores."""
+        parts = min(self._budget.threads_for_batch, count)
+        own, *others = (
+            range(a, b) for a, b in pairwise(count * n // parts for n in range(parts + 1))
+        )
+        helped = [self._helpers.get().submit(work, rows) for rows in others]
+        try:
+            work(own)
+        finally:
+            wait(helped)  # They read the records by address.
+        for part in helped:
+            part.result()
+
+    def _shard(self, records: Records, row: int) -> Shard:
+        return self.source.shards[self.source.shard_numbers(records.numbers)[row]]
+
+    @contextlib.contextmanager
+    def _naming(self, records: Records) -> Iterator[None]:
+        try:
+            yield
+        except Misfit as misfit:
+            path = self._shard(records, misfit.row).path
+            raise not_as_described(path, misfit.cause) from misfit.__cause__

@@ -1,0 +1,137 @@
+"""Compiled loops that crop, resize, flip and normalise a picture into its place in a batch.
+
+They work on one row at a time, which stays in the processor's first cache between the steps.
+A row of `places` is a picture's address, its width, its box (top, left, height, width), and 1
+if it is to be flipped. Positions are sampled as `tf.image.resize` does.
+"""
+
+import numba
+import numpy as np
+
+from ..ops.crops import MAX_PLAIN_SHRINK
+from .compiled import blend, compiled, pointer
+
+_HALF = np.float32(0.5)
+
+
+@compiled
+def _taps(side: int, size: int, filtered: bool, flip: bool) -> tuple[np.ndarray, np.ndarray]:
+    """For each of `size` new positions, an even number of old ones, and their weights."""
+    scale = side / size
+    reach = max(scale, 1.0) if filtered else 1.0
+    count = 2 * int(np.ceil(reach))
+    sources, weights = np.empty((size, count), np.int64), np.empty((size, count), np.float32)
+    for position in range(size):
+        centre = ((size - 1 - position if flip else position) + 0.5) * scale - 0.5
+        first, total = int(np.floor(centre - reach)) + 1, 0.0
+        for tap in range(count):
+            source = first + tap
+            weight = max(0.0, 1 - abs(source - centre) / reach) if 0 <= source < side else 0.0
+            sources[position, tap], weights[position, tap] = min(max(source, 0), side - 1), weight
+            total += weight
+        for tap in range(count):
+            weights[position, tap] /= total
+    return sources, weights
+
+
+@compiled
+def _mix_rows(
+    corner: int, stride: int, sources: np.ndarray, weights: np.ndarray, out: np.ndarray
+) -> None:
+    for tap in range(0, len(sources), 2):
+        upper = numba.carray(pointer(corner + sources[tap] * stride), len(out), np.uint8)
+        lower = numba.carray(pointer(corner + sources[tap + 1] * stride), len(out), np.uint8)
+        a, b = weights[tap], weights[tap + 1]
+        for index in range(len(out)):
+            mixed = np.float32(upper[index]) * a + np.float32(lower[index]) * b
+            out[index] = out[index] + mixed if tap else mixed
+
+
+@compiled
+def _mix_columns(sources: np.ndarray, weights: np.ndarray, target: int, step: int) -> None:
+    """`sources` are addresses. Each pixel is written as four values, the spare ones in vain."""
+    if sources.shape[1] == 2:
+        for x in range(len(sources)):
+            blend(target + x * step, sources[x, 0], sources[x, 1], weights[x, 0], weights[x, 1])
+        return
+    for x in range(len(sources)):
+        pixel = target + x * step
+        blend(pixel, sources[x, 0], sources[x, 1], weights[x, 0], weights[x, 1])
+        for tap in range(2, sources.shape[1]):
+            blend(pixel, pixel, sources[x, tap], np.float32(1), weights[x, tap])
+
+
+@compiled
+def _copy_row(address: int, channels: int, flip: bool, out: np.ndarray) -> None:
+    source, last = numba.carray(pointer(address), len(out), np.uint8), len(out) - channels
+    if not flip:
+        for index in range(len(out)):
+            out[index] = source[index]
+        return
+    done = 0
+    if channels == 3 and last >= 6:
+        # Four bytes at once, for all but the pixels at the ends, where the fourth is not ours.
+        done, target = last - 3, np.int64(out.ctypes.data)
+        for at in range(3, last, 3):
+            pixel = numba.carray(pointer(address + last - at), 1, np.uint32)[0]
+            numba.carray(pointer(target + at), 1, np.uint32)[0] = pixel
+    for at in range(0, len(out), done + channels):
+        for channel in range(channels):
+            out[at + channel] = source[last - at + channel]
+
+
+@compiled
+def fill_images(
+    places: np.ndarray, channels: int, means: np.ndarray, factors: np.ndarray, out: np.ndarray
+) -> None:
+    """`out` is the bytes of [picture, row]. They are float32 if a row's `means` are given."""
+    rows, count = out.shape[1], len(means) or out.shape[2]
+    columns = count // channels
+    row_bytes, resized = np.empty(count, np.uint8), np.zeros(count + 4, np.float32)
+    for picture in range(len(places)):
+        address, stored_width, top, left, height, width, flip = places[picture]
+        stride = stored_width * channels
+        corner = address + top * stride + left * channels
+        resizing = height != rows or width != columns
+        filtered = height > int(rows * MAX_PLAIN_SHRINK) or width > int(columns * MAX_PLAIN_SHRINK)
+        ys, y_weights = _taps(height, rows if resizing else 1, filtered, flip < 0)
+        xs, x_weights = _taps(width, columns if resizing else 1, filtered, flip != 0)
+        mixed = np.zeros(width * channels + 4, np.float32)
+        for x in range(len(xs)):
+            for tap in range(xs.shape[1]):
+                xs[x, tap] = np.int64(mixed.ctypes.data) + 4 * channels * xs[x, tap]
+        for y in range(rows):
+            row = row_bytes if len(means) else out[picture, y]
+            if resizing:
+                _mix_rows(corner, stride, ys[y], y_weights[y], mixed[: width * channels])
+                _mix_columns(xs, x_weights, np.int64(resized.ctypes.data), 4 * channels)
+                for index in range(count):
+                    row[index] = np.int32(resized[index] + _HALF)
+            else:
+                _copy_row(corner + y * stride, channels, flip != 0, row)
+            scaled = numba.carray(pointer(out[picture, y].ctypes.data), len(means), np.float32)
+            for index in range(len(means)):
+                scaled[index] = (np.float32(row[index]) - means[index]) * factors[index]
+
+
+@compiled
+def _nearest(position: int, side: int, size: int) -> int:
+    scale = np.float32(side) / np.float32(size)
+    return min(int((np.float32(position) + _HALF) * scale), side - 1)
+
+
+@compiled
+def fill_masks(places: np.ndarray, value_bytes: int, out: np.ndarray) -> None:
+    """`out` is int32 [picture, row, column]."""
+    _, rows, columns = out.shape
+    xs = np.empty(columns, np.uint64)
+    for picture in range(len(places)):
+        address, stored_width, top, left, height, width, flip = places[picture]
+        for x in range(columns):
+            xs[x] = left + _nearest(columns - 1 - x if flip else x, width, columns)
+        for y in range(rows):
+            start = address + (top + _nearest(y, height, rows)) * stored_width * value_bytes
+            narrow = numba.carray(pointer(start), stored_width, np.uint8)
+            wide = numba.carray(pointer(start), stored_width, np.uint16)
+            for x in range(columns):
+                out[picture, y, x] = narrow[xs[x]] if value_bytes == 1 else wide[xs[x]]

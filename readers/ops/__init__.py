@@ -1,0 +1,1 @@
+"""Operations on media, each defined once for NumPy and TensorFlow."""

@@ -1,0 +1,1 @@
+"""Which record goes where: permutations, hosts, balance and buckets. Nothing here reads a file."""

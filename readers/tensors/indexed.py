@@ -1,0 +1,99 @@
+"""Indexed order in tf.data: the engine makes each batch, between TensorFlow's own operations.
+
+TensorFlow draws the crops, as it does in the other order. They depend on the pictures' sizes, so
+the engine is called twice. What it holds between the calls waits under a ticket.
+"""
+
+import itertools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from ..arrays.engine import Engine
+from ..arrays.remote import RemoteSource
+from ..format.transform import Batch
+from ..metadata import Metadata
+from ..ops.crops import DRAWS
+from ..order.budget import plan_engine
+from ..order.schedule import Schedule
+from ..request import Request
+from .decode import decode_batch
+from .images import draw_crops
+
+_NO_TICKET = -1
+
+
+class Indexed:
+    def __init__(self, data: Metadata, request: Request, batch_size: int) -> None:
+        self._request = request
+        self.budget = plan_engine(request, batch_size)
+        self._engine = Engine(data, request, self.budget)
+        self._schedule = Schedule(request, batch_size, self._engine.source.index)
+        self._held: dict[int, Any] = {}
+        self._tickets = itertools.count()
+
+    def _hold(self, value: Any) -> np.int64:
+        ticket = next(self._tickets)
+        self._held[ticket] = value
+        return np.int64(ticket)
+
+    def steps(self, first: Any, stop: Any) -> Any:
+        """A dataset of (step, the ticket of its fetch), which `decode` takes."""
+        if not isinstance(self._engine.source, RemoteSource):
+            none = tf.data.Dataset.from_tensors(np.int64(_NO_TICKET)).repeat()
+            return tf.data.Dataset.zip(tf.data.Dataset.range(first, stop), none)
+
+        def fetch(first: int, stop: int) -> Iterator[tuple[int, np.int64]]:
+            for step, fetch in self._engine.ahead(range(first, stop), self._schedule.numbers):
+                yield step, self._hold(fetch)
+
+        spec = tf.TensorSpec([], tf.int64)
+        return tf.data.Dataset.from_generator(
+            fetch, args=(first, stop), output_signature=(spec,) * 2
+        )
+
+    def _parse(self, step: np.ndarray, ticket: np.ndarray) -> Any:
+        fetch = self._held.pop(int(ticket), None)
+        return self._engine.parse(fetch or self._schedule.numbers(int(step)))
+
+    def decode(
+        self, step: Any, ticket: Any, count: int | None, draw: Callable[[Any], Any]
+    ) -> tuple[Batch, Any]:
+        """A batch of `count`, and how many are not padding. `draw` gives the draws of crops."""
+        specs = _batch_specs(self._request, count)
+
+        def flat(step: np.ndarray, batch: Batch) -> list[Any]:
+            return [np.int64(self._schedule.count_valid(int(step))), *(batch[n] for n in specs)]
+
+        def whole(step: np.ndarray, ticket: np.ndarray) -> list[Any]:
+            return flat(step, self._engine.fill(self._parse(step, ticket), None, None))
+
+        def first_half(step: np.ndarray, ticket: np.ndarray) -> list[Any]:
+            parsed = self._parse(step, ticket)
+            return [self._hold(parsed), parsed.sizes_px]
+
+        def second_half(step: np.ndarray, ticket: np.ndarray, *crops: np.ndarray) -> list[Any]:
+            return flat(step, self._engine.fill(self._held.pop(int(ticket)), *crops))
+
+        types = [tf.int64, *(spec.dtype for spec in specs.values())]
+        if self._request.has_pictures:
+            ticket, sizes = tf.numpy_function(first_half, [step, ticket], [tf.int64] * 2)
+            sizes = tf.ensure_shape(sizes, [None, 2])
+            crops = draw_crops(self._request, sizes, draw(tf.shape(sizes)[0]))
+            results = tf.numpy_function(second_half, [step, ticket, *crops], types)
+        else:
+            results = tf.numpy_function(whole, [step, ticket], types)
+        valid, *values = tf.nest.flatten(results)
+        pairs = zip(specs.items(), values, strict=True)
+        return {name: tf.ensure_shape(value, spec.shape) for (name, spec), value in pairs}, valid
+
+
+def _batch_specs(request: Request, count: int | None) -> dict[str, Any]:
+    """The types and shapes that the other order's decoding gives, from tracing it."""
+    with tf.Graph().as_default():
+        records = tf.compat.v1.placeholder(tf.string, [count])
+        draws = tf.compat.v1.placeholder(tf.float32, [None, DRAWS])
+        batch = decode_batch(request, records, draws)
+    return {name: tf.TensorSpec(value.shape, value.dtype) for name, value in batch.items()}
