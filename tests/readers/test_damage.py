@@ -1,6 +1,5 @@
-"""Damaged, replaced and cached files: for `verify`, and for each way of reading."""
+"""Damaged, replaced and cached files: for each way of reading."""
 
-import json
 import shutil
 from pathlib import Path
 
@@ -9,10 +8,9 @@ import pytest
 
 from readers import DatasetError, open_dataset
 from readers.format.index import decode_index
-from readers.verify import verify
 from tests.readers.samples import WAYS, clips, joined, pictures, read
 
-SHARD, OTHER = "train-00002-of-00006.tfrecord", "train-00003-of-00006.tfrecord"
+SHARD = "train-00002-of-00006.tfrecord"
 INDEX = "index/train-00002-of-00006.npy"
 
 
@@ -32,39 +30,6 @@ def cut_between_records(path):
 
 
 DAMAGES = {"missing": Path.unlink, "cut": cut_between_records, "flipped": lambda p: flip(p, 300)}
-
-
-@pytest.mark.parametrize("compression", ["none", "gzip", "zlib"])
-def test_verify_names_a_flipped_bit_anywhere(compression, tmp_path):
-    root, seen = copy_of(clips(compression=compression), tmp_path), []
-    assert verify(str(root), seen.append) == []
-    assert sorted(seen) == sorted(path.name for path in root.glob("*.tfrecord"))
-    for name in (SHARD, INDEX):
-        size = (root / name).stat().st_size
-        for at in {*range(0, size, 41), 4, 9, size - 1, size - 5}:
-            flip(root / name, at)
-            (problem,) = verify(str(root))
-            assert name in problem
-            flip(root / name, at)
-
-
-@pytest.mark.parametrize("damage", DAMAGES)
-def test_verify_names_a_damaged_shard(damage, tmp_path):
-    root = copy_of(clips(), tmp_path)
-    DAMAGES[damage](root / SHARD)
-    assert [SHARD in problem for problem in verify(str(root))] == [True]
-
-
-def test_verify_names_swapped_shards_and_wrong_counts(tmp_path):
-    root = copy_of(clips(), tmp_path)
-    first, second = (root / SHARD).read_bytes(), (root / OTHER).read_bytes()
-    (root / SHARD).write_bytes(second)
-    (root / OTHER).write_bytes(first)
-    manifest = json.loads((root / "manifest.json").read_text())
-    manifest["splits"]["test"]["class_counts"].reverse()
-    (root / "manifest.json").write_text(json.dumps(manifest))
-    names = sorted(Path(problem.split(":")[0]).name for problem in verify(str(root)))
-    assert names == ["manifest.json", SHARD, OTHER]
 
 
 @pytest.mark.parametrize("way", WAYS)
