@@ -1,16 +1,19 @@
-"""Checks every byte of a dataset's shards and indexes against its manifest."""
+"""Checks every byte of a dataset against its manifest, and the manifest against itself."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from .errors import DatasetError
+from .format.edits import find_edit
 from .format.example import decode_example
 from .format.framing import REMEDY
 from .format.manifest import MANIFEST_FILE, Manifest, read_manifest
-from .format.shards import Shard, list_shards, load_index, stat_shard, stream_records
+from .format.shards import Shard, list_shards, load_index, naming, stat_shard, stream_records
+from .format.side_files import find_damage, side_files
 from .io import Folder
 
 _LABELS = frozenset({"label", "labels"})
@@ -64,13 +67,28 @@ def _counts_agree(manifest: Manifest, split: str, found: Counter[int]) -> bool:
     return Counter(dict(enumerate(listed))) + Counter({-1: found[-1]}) == found
 
 
-def verify(root: str, on_shard: Callable[[str], object] | None = None) -> list[str]:
-    """Returns the problems found, each naming its file. `on_shard` gets each finished file's name.
+def _check_side_file(folder: Folder, name: str, manifest: Manifest) -> list[str]:
+    try:
+        with naming(folder.path(name)), folder.open(name) as file:
+            cause = find_damage(name, file, manifest)
+    except DatasetError as error:
+        return [str(error)]
+    return [f"{folder.path(name)}: {cause}. {REMEDY}"] if cause else []
 
+
+def verify(
+    root: str,
+    on_shard: Callable[[str], object] | None = None,
+    storage_options: Mapping[str, Any] | None = None,
+) -> list[str]:
+    """Returns the problems found, each naming its file. `on_shard` gets each finished shard's name.
+
+    An edited manifest comes first, since it may be why other files seem wrong.
     Raises DatasetError only where there is no usable manifest.
     """
-    folder = Folder(root)
-    root, manifest = folder.root, read_manifest(folder)
+    folder = Folder(root, storage_options)
+    manifest = read_manifest(folder)
+    edit = find_edit(manifest)
     problems: list[str] = []
     for split in manifest["splits"]:
         class_counts: Counter[int] = Counter()
@@ -80,11 +98,10 @@ def verify(root: str, on_shard: Callable[[str], object] | None = None) -> list[s
             if on_shard:
                 on_shard(shard.file)
         if len(problems) == before and not _counts_agree(manifest, split, class_counts):
-            problems.append(
-                f"{root}/{MANIFEST_FILE}: the class counts of {split} are not those of its "
-                f"records. {REMEDY}"
-            )
-    for name in (manifest.get("transform") or {}).get("files") or ():
-        if folder.stat(name) is None:
-            problems.append(f"{root}/{name}: is missing. {REMEDY}")
+            edit = f"the class counts of {split} are not those of its records"
+    for name in side_files(manifest):
+        problems += _check_side_file(folder, name, manifest)
+    if edit:
+        path = folder.path(MANIFEST_FILE)
+        problems.insert(0, f"{path}: was changed after the build: {edit}. {REMEDY}")
     return problems

@@ -1,4 +1,4 @@
-"""Checks every record's checksum, and the counts and index, against the manifest in OUT."""
+"""Checks the manifest in OUT, and every record and file against it."""
 
 import argparse
 import itertools
@@ -7,6 +7,12 @@ from beam_jobs.errors import BuildError
 from beam_jobs.progress import Progress
 from beam_jobs.terminal import printable
 from readers import open_dataset
+from readers.format.checksums import has_checksums
+
+_TO_REBUILD = (
+    "To rebuild it, run its build command again with --update, which keeps the splits, "
+    "or with --overwrite, which splits afresh."
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,7 +22,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     from readers.verify import verify
 
-    splits = open_dataset(options.out).manifest["splits"].values()
+    manifest = open_dataset(options.out).manifest
+    splits = manifest["splits"].values()
     shards = sum(len(split["shards"]) for split in splits)
     progress, done = Progress(), itertools.count(1)
     progress.begin("Verifying", shards, "shards")
@@ -25,7 +32,13 @@ def run(options: argparse.Namespace) -> int:
     finally:
         progress.close()
     if problems:
-        raise BuildError("\n  ".join([f"{options.out} is damaged.", *map(printable, problems)]))
+        listed = "\n  ".join([f"{options.out} is damaged.", *map(printable, problems)])
+        raise BuildError(f"{listed}\n{_TO_REBUILD}")
     records = sum(split["examples"] for split in splits)
     print(f"{printable(options.out)} is whole: {records:,} records in {shards:,} shards.")
+    if not has_checksums(manifest):
+        print(
+            "Its manifest has checksums of the shards and indexes only, so the manifest and the "
+            "other files were checked for consistency, not byte for byte."
+        )
     return 0

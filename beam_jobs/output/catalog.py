@@ -11,13 +11,13 @@ import pyarrow.parquet as pq
 
 from beam_jobs import storage
 from beam_jobs.errors import BuildError
+from beam_jobs.output.folder import CATALOG_FILE
 from beam_jobs.rows import MEASURE_FIELDS
 from readers.format.manifest import shard_file
 
 if TYPE_CHECKING:
     from beam_jobs.plan import Plan
 
-CATALOG_FILE = "catalog.parquet"
 PLACED_COLUMNS = [
     *("source", "content_high", "content_low", "file_hash", "group", "split", "named_split"),
 ]

@@ -12,11 +12,13 @@ import uuid
 from typing import Any
 
 from beam_jobs import storage
-from beam_jobs.errors import UsageError
+from beam_jobs.errors import BuildError, UsageError
 from beam_jobs.job import WORK_FOLDER
 from readers.errors import DatasetError
 from readers.format.manifest import MANIFEST_FILE, Manifest, parse_manifest
+from readers.format.side_files import find_damage, listed_files, side_files
 
+CATALOG_FILE = "catalog.parquet"
 JOURNAL_FILE = "journal.json"
 LOCK_FILE = "shardwright.lock"
 """Also marks a work folder as ours."""
@@ -59,14 +61,59 @@ def check_out(out: str) -> None:
 
 
 def first_damaged(out: str, manifest: Manifest, *, read: bool) -> str | None:
-    """A file that is missing or of the wrong size, or if shards are `read`, that is damaged."""
+    """A file that an update would write again: the manifest, a side file, a shard or an index.
+
+    Shards and indexes are `read` for an update, and else judged by their presence and size.
+
+    Raises:
+        BuildError: An update cannot mend the dataset.
+        UsageError: Without `read`, a file is there but changed.
+    """
+    from readers.format.edits import find_edit
+
+    names = side_files(manifest)
+    found = storage.in_parallel(lambda name: _damage(out, name, manifest), names)
+    causes = {MANIFEST_FILE: (edit := find_edit(manifest)) and f"was changed: {edit}"}
+    for name, cause in (causes | dict(zip(names, found, strict=True))).items():
+        if cause:
+            check_updatable(out, manifest)
+            if read:
+                return name
+            raise UsageError(f"{out}/{name}: {cause}. Add --update to write it again.")
     shards = [shard for split in manifest["splits"].values() for shard in split["shards"]]
     sizes = {shard["file"]: shard["bytes"] for shard in shards}
-    found = {entry.name: entry.size_bytes for entry in storage.list_tree(out)}
+    present = {entry.name: entry.size_bytes for entry in storage.list_tree(out)}
     for name in _own_files(manifest):
-        if name not in found or found[name] != sizes.get(name, found[name]):
+        if name not in present or present[name] != sizes.get(name, present[name]):
             return name
     return next((s["file"] for s in shards if read and not is_whole_shard(out, s)), None)
+
+
+def check_updatable(out: str, manifest: Manifest) -> None:
+    """Refuses to carry damage into the next version, whose checksums would vouch for it."""
+    from readers.format.edits import fingerprint_holds
+
+    remedy = "Copy it again, or split afresh with --overwrite."
+    if not fingerprint_holds(manifest):
+        raise BuildError(
+            f"{out}/{MANIFEST_FILE}: its classes, features or shards were changed, and --update "
+            f"needs them to keep each label's id. {remedy}"
+        )
+    if cause := _damage(out, CATALOG_FILE, manifest):
+        raise BuildError(
+            f"{out}/{CATALOG_FILE}: {cause}, and --update needs it to keep each source in its "
+            f"split. {remedy}"
+        )
+
+
+def _damage(out: str, name: str, manifest: Manifest) -> str | None:
+    try:
+        with storage.open_read(f"{out}/{name}") as file:
+            return find_damage(name, file, manifest)
+    except FileNotFoundError:
+        return "is missing"
+    except OSError as error:
+        return f"cannot be read ({error.strerror or error})"
 
 
 def is_whole_shard(out: str, shard: dict[str, Any]) -> bool:
@@ -174,13 +221,13 @@ def _is_ours(work: str, is_dataset: bool) -> bool:
 
 
 def _own_files(manifest: Manifest | None) -> list[str]:
-    """A manifest may have been edited, so no name that leaves OUT is believed."""
-    names: Any = (manifest or {}).get("files", [])
-    return [
-        name
-        for name in names
-        if isinstance(name, str) and not name.startswith("/") and ".." not in name.split("/")
-    ]
+    """Shards count even if an edit has taken them out of `files`."""
+    from readers.format.index import index_file
+
+    if manifest is None:
+        return []
+    shards = [shard["file"] for split in manifest["splits"].values() for shard in split["shards"]]
+    return sorted({*listed_files(manifest), *shards, *map(index_file, shards)})
 
 
 def _folders(names: Any) -> list[str]:

@@ -15,9 +15,10 @@ from beam_jobs.errors import BuildError
 from beam_jobs.job import Job, digest
 from beam_jobs.output.arrow_files import read_table
 from beam_jobs.output.features import Extent, joint_extent
-from beam_jobs.output.packs import PackReader, has_checksum
+from beam_jobs.output.packs import PackReader
 from beam_jobs.steps.augment import Piece
 from beam_jobs.steps.planning import ShardOrder
+from readers.format.checksums import FileChecksum
 from readers.format.example import bytes_entry, example_header, ints_entry
 from readers.format.framing import FRAME_BYTES, compressing, write_record
 from readers.format.index import encode_index
@@ -50,7 +51,9 @@ def assemble(order: ShardOrder, pieces: Iterable[Piece], job: Job) -> Assembled:
             payloads = packs.read_all(media)
             records = zip(_small_features(columns, order.labelled), payloads, strict=True)
             entry = {"file": order.file} | _write(job.path(staged), records, columns["label"], job)
-        storage.write_bytes(job.path(f"{staged}.json"), json.dumps(entry).encode())
+        # A release that does not know the key would take it into the fingerprint if it resumed.
+        noted = {key: value for key, value in entry.items() if key != "head_crc32c"}
+        storage.write_bytes(job.path(f"{staged}.json"), json.dumps(noted).encode())
     shapes = set(zip(columns["height"], columns["width"], strict=True))
     extent = joint_extent(Extent(shape, shape[0] * shape[1]) for shape in shapes)
     return Assembled(order, staged, entry, extent)
@@ -91,12 +94,13 @@ def _finished(path: str) -> dict[str, Any] | None:
     try:
         entry = json.loads(storage.read_bytes(f"{path}.json"))
         index = storage.read_bytes(f"{path}.npy")
-        is_whole = google_crc32c.value(index) == entry["index_crc32c"] and has_checksum(
-            f"{path}.tfrecord", entry["bytes"], entry["crc32c"]
-        )
+        with storage.open_read(f"{path}.tfrecord") as file:
+            found = FileChecksum.of(file)
+        noted = entry["bytes"], entry["crc32c"], entry["index_crc32c"]
     except (FileNotFoundError, ValueError, KeyError):
         return None
-    return entry if is_whole else None
+    is_whole = noted == (found.size_bytes, found.crc32c, google_crc32c.value(index))
+    return entry | {"head_crc32c": found.head_crc32c} if is_whole else None
 
 
 def _small_features(columns: dict[str, list[Any]], labelled: bool) -> Iterator[bytes]:
@@ -111,16 +115,16 @@ def _small_features(columns: dict[str, list[Any]], labelled: bool) -> Iterator[b
         yield b"".join([names, copies[copy], labels[label], more, kept])
 
 
-class _Checksummed:
-    """A file that keeps the size and checksum of what is written to it."""
+class _Checksummed(FileChecksum):
+    """A file that keeps the size and checksums of what is written to it."""
 
     def __init__(self, file: BinaryIO) -> None:
-        self._file, self.size_bytes, self.crc32c = file, 0, 0
+        super().__init__()
+        self._file = file
 
     def write(self, data: bytes) -> None:
         self._file.write(data)
-        self.size_bytes += len(data)
-        self.crc32c = google_crc32c.extend(self.crc32c, data)
+        self.update(data)
 
 
 def _write(
@@ -154,4 +158,5 @@ def _write(
         "index_crc32c": google_crc32c.value(index),
         "record_bytes": sum(sizes) - FRAME_BYTES * len(sizes),
         "max_record_bytes": max(sizes, default=FRAME_BYTES) - FRAME_BYTES,
+        "head_crc32c": checked.head_crc32c,
     }

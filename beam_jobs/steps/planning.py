@@ -22,7 +22,7 @@ from beam_jobs.output import catalog
 from beam_jobs.output.arrow_files import read_sealed, write_table
 from beam_jobs.output.disk import check_room
 from beam_jobs.output.features import planned_features
-from beam_jobs.output.folder import read_manifest
+from beam_jobs.output.folder import CATALOG_FILE, read_manifest
 from beam_jobs.output.orders import Orders
 from beam_jobs.output.skipped import SKIPPED_FILE, skipped_csv
 from beam_jobs.output.statistics import describe
@@ -91,7 +91,7 @@ def plan_build(ingested: Iterable[Ingested], listed: Iterable[Tally], job: Job) 
     if old_manifest:
         draft["parent"] = old_manifest["fingerprint"]
         draft["changes"] = catalog.count_changes(old_catalog, new_catalog)
-    catalog.write_catalog(job.path(f"{STAGED_FOLDER}/{catalog.CATALOG_FILE}"), new_catalog)
+    catalog.write_catalog(job.path(f"{STAGED_FOLDER}/{CATALOG_FILE}"), new_catalog)
     del new_catalog
 
     _stage_inputs(plan.inputs, job)
@@ -104,7 +104,7 @@ def plan_build(ingested: Iterable[Ingested], listed: Iterable[Tally], job: Job) 
         analysis_orders=analysis_orders,
         draft_file=f"{folder}/draft.json",
         exhibits_file=choose_exhibits(rows, plan, draft, folder, job),
-        staged_files=[INPUTS_FILE, catalog.CATALOG_FILE, SKIPPED_FILE],
+        staged_files=[INPUTS_FILE, CATALOG_FILE, SKIPPED_FILE],
     )
     heartbeat.tell("planned", records=len(plan.records.row), copies=copies)
     return planned

@@ -1,19 +1,21 @@
 """Publish: checks what was written against the plan, and makes it the dataset."""
 
 import contextlib
+import io
 import json
 from collections.abc import Iterable
 from typing import Any
 
 from beam_jobs import heartbeat, storage
 from beam_jobs.errors import BuildError, UsageError
-from beam_jobs.job import STAGED_FOLDER, Job, digest
+from beam_jobs.job import STAGED_FOLDER, Job
 from beam_jobs.output.features import add_shapes, joint_extent
 from beam_jobs.output.folder import finish_journal, read_manifest, replace_dataset
 from beam_jobs.report import REPORT_FILE
 from beam_jobs.steps.assemble import Assembled
 from beam_jobs.steps.planning import Planned
 from beam_jobs.steps.reporting import draw_report
+from readers.format.checksums import FileChecksum, fingerprint, manifest_checksum
 from readers.format.index import index_file
 from readers.format.tfds import tfds_files
 
@@ -62,7 +64,22 @@ def _publish(
         moves[shard.order.file] = f"{shard.staged}.tfrecord"
         moves[index_file(shard.order.file)] = f"{shard.staged}.npy"
     manifest["files"] = sorted(moves)
+    manifest["file_checksums"] = _file_checksums(sorted(staged), extra_files, job)
+    manifest["checksum"] = manifest_checksum(manifest)
     replace_dataset(job.out, job.work, moves, manifest)
+
+
+def _file_checksums(
+    names: list[str], at_hand: dict[str, bytes], job: Job
+) -> dict[str, dict[str, int]]:
+    """Other steps' files are read back, since a twin of theirs may have written last."""
+
+    def entry(name: str) -> dict[str, int]:
+        path = job.path(f"{STAGED_FOLDER}/{name}")
+        with io.BytesIO(at_hand[name]) if name in at_hand else storage.open_read(path) as file:
+            return FileChecksum.of(file).entry()
+
+    return dict(zip(names, storage.in_parallel(entry, names), strict=True))
 
 
 def _is_published(planned: Planned, job: Job) -> bool:
@@ -93,7 +110,6 @@ def _complete(manifest: dict[str, Any], shards: list[Assembled], job: Job) -> di
         if own:
             extents[name] = joint_extent(shard.extent for shard in own)
     add_shapes(manifest, extents, job.recipe)
-    manifest["fingerprint"] = digest(
-        [manifest["classes"], manifest["features"], [shard.entry for shard in shards]]
-    )
+    entries = [shard.entry for shard in shards]
+    manifest["fingerprint"] = fingerprint(manifest["classes"], manifest["features"], entries)
     return manifest

@@ -13,7 +13,7 @@ from beam_jobs import storage
 from beam_jobs.job import WORK_FOLDER, Job
 from beam_jobs.output.arrow_files import map_table, read_sealed, write_table
 from beam_jobs.output.catalog import read_catalog
-from beam_jobs.output.folder import is_whole_shard, read_manifest
+from beam_jobs.output.folder import check_updatable, is_whole_shard, read_manifest
 from beam_jobs.output.packs import is_whole_pack
 from beam_jobs.rows import MEASURE_FIELDS, ROW_SCHEMA
 from readers.format.framing import HEADER_BYTES, decompressing
@@ -116,6 +116,7 @@ def _published_rows(job: Job) -> list[pa.Table]:
     manifest = read_manifest(job.out)
     if manifest is None:
         return []
+    check_updatable(job.out, manifest)
     catalog = read_catalog(job.out)
     catalog = catalog.filter(pc.equal(catalog["status"], "kept"))
     shards = [shard for split in manifest["splits"].values() for shard in split["shards"]]

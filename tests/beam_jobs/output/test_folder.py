@@ -5,10 +5,11 @@ import shutil
 
 import pytest
 
-from beam_jobs import UsageError
-from beam_jobs.output.folder import check_out, finish_journal
+from beam_jobs import BuildError, UsageError
+from beam_jobs.output.folder import check_out, finish_journal, first_damaged
+from readers.verify import verify
 from tests.building import quick_build
-from tests.files import class_folders, hashes, manifest_of
+from tests.files import ROOT, class_folders, hashes, manifest_of, shard_hashes, shardwright
 
 
 class Crash(BaseException):
@@ -103,3 +104,53 @@ def test_somebody_elses_work_folder_is_left_alone(tmp_path):
     (tmp_path / ".work" / "draft.txt").write_text("mine")
     with pytest.raises(UsageError, match=r"holds \.work"):
         check_out(str(tmp_path))
+
+
+def cut(name):
+    return lambda out: os.truncate(out / name, 100)
+
+
+def edit(**values):
+    return lambda out: (out / "manifest.json").write_text(json.dumps(manifest_of(out) | values))
+
+
+@pytest.mark.parametrize(
+    ("damage", "name", "flag"),
+    [
+        (cut("catalog.parquet"), "catalog.parquet", "--overwrite"),
+        (edit(classes=["b", "a"]), "manifest.json", "--overwrite"),
+        (cut("inputs.parquet"), "inputs.parquet", "--update"),
+        (edit(files=None), "manifest.json", "--update"),
+    ],
+)
+def test_a_build_names_damage_and_a_flag_that_mends_it(old, damage, name, flag):
+    clips, out = old
+    command = ["build", clips, out, "--no-transform", "--workers", 1, "--set", "shards.count=2"]
+    before = shard_hashes(out)
+    damage(out)
+    refused = shardwright(*command)
+    assert refused.returncode and f"{name}: " in refused.stderr
+    assert f"with {flag}" in refused.stderr or f"Add {flag}" in refused.stderr
+    done = shardwright(*command, flag)
+    assert done.returncode == 0, done.stderr
+    assert verify(str(out)) == []
+    assert shard_hashes(out) == before
+
+
+def test_an_update_takes_neither_edited_classes_nor_another_builds_catalog(old, tmp_path):
+    clips, out = old
+    quick_build(clips, tmp_path / "other", {"seed": 1})
+    shutil.copy(tmp_path / "other" / "catalog.parquet", out)
+    with pytest.raises(BuildError, match=r"catalog\.parquet.*--overwrite"):
+        quick_build(clips, out, update=True)
+    edit(classes=["b", "a"])(tmp_path / "other")
+    with pytest.raises(BuildError, match=r"manifest\.json.*--overwrite"):
+        quick_build(clips, tmp_path / "other", update=True)
+
+
+def test_a_build_notices_a_cut_catalog_without_checksums_too(tmp_path):
+    out = shutil.copytree(ROOT / "tests" / "format_1" / "audio", tmp_path / "out")
+    assert first_damaged(str(out), manifest_of(out), read=False) is None
+    cut("catalog.parquet")(out)
+    with pytest.raises(BuildError, match=r"catalog\.parquet.*--overwrite"):
+        first_damaged(str(out), manifest_of(out), read=False)
