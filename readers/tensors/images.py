@@ -78,14 +78,16 @@ def _mask_part(feature: dict[str, Any], row: _Row) -> Any:
 
 
 def _resize_image(part: Any, sides: Any, size: tuple[int, int]) -> Any:
-    def resize(antialias: bool) -> Callable[[], Any]:
-        return lambda: tf.cast(tf.image.resize(part, size, antialias=antialias) + 0.5, tf.uint8)
+    def resize(antialias: bool) -> Any:
+        # The kernel takes uint8 too, but is then half as fast.
+        resized = tf.image.resize(tf.cast(part, tf.float32), size, antialias=antialias)
+        return tf.cast(resized + 0.5, tf.uint8)
 
     limits = [int(side * MAX_PLAIN_SHRINK) for side in size]
     return tf.cond(
         tf.reduce_all(tf.equal(sides, size)),
         lambda: part,
-        lambda: tf.cond(tf.reduce_any(sides > limits), resize(True), resize(False)),
+        lambda: tf.cond(tf.reduce_any(sides > limits), lambda: resize(True), lambda: resize(False)),
     )
 
 
