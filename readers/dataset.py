@@ -8,6 +8,7 @@ from .format.manifest import Manifest, read_manifest
 from .io import Folder
 from .metadata import Metadata
 from .options import Names
+from .tensors.gcs import shrink_buffers
 
 if TYPE_CHECKING:
     from .arrays.batches import Batches
@@ -22,6 +23,7 @@ def open_dataset(
     `storage_options` go to fsspec's file system for the store, such as `{"anon": True}` for S3.
     """
     folder = Folder(path, storage_options)
+    shrink_buffers(folder)
     return Dataset(folder.root, read_manifest(folder), storage_options)
 
 

@@ -1,6 +1,17 @@
+import difflib
+from collections.abc import Collection
+
+
 class DatasetError(Exception):
     """A dataset's files are missing, damaged or of a format that this reader does not know."""
 
 
 class OptionError(DatasetError, ValueError):
     """The call asks for something that this dataset, or this mix of options, cannot give."""
+
+
+def unknown(what: str, name: object, known: Collection[str]) -> OptionError:
+    close = difflib.get_close_matches(str(name), known, n=1, cutoff=0.5)
+    hint = f" Did you mean {close[0]!r}?" if close else ""
+    choices = ", ".join(list(known)[:30]) + (", ..." if len(known) > 30 else "")
+    return OptionError(f"There is no {what} {name!r}.{hint} The choices are: {choices or 'none'}.")

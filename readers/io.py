@@ -7,17 +7,20 @@ reached or refuses access raises `DatasetError`.
 import base64
 import contextlib
 import errno
+import functools
+import inspect
 import io
 import os
 import random
+import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, BinaryIO, TypeVar
 
-from .errors import DatasetError, OptionError
+from .errors import DatasetError, OptionError, unknown
 from .forks import PerProcess
 
 T = TypeVar("T")
@@ -28,8 +31,17 @@ _EXTRAS = {"s3": "s3", "gs": "gcs", "gcs": "gcs"}
 _ATTEMPTS = 4  # On top of those that s3fs and gcsfs make themselves.
 _FIRST_WAIT_S = 0.2
 
-_clients: PerProcess[dict[str, Any]] = PerProcess(dict)
+_SECRET_WORDS = ("key", "secret", "token", "password", "username")
+# The stores' classes pass these on to fsspec, so their signatures omit them.
+_MORE_OPTIONS = ("use_listings_cache", "listings_expiry_time", "max_paths")
+_DEFAULT_TOKENS = (None, "google_default", "cloud", "anon")
+
+_clients: PerProcess[dict[int, Any]] = PerProcess(dict)
 _requests = PerProcess(lambda: ThreadPoolExecutor(REQUESTS_AT_ONCE, "shardwright-requests"))
+# Python would make every waiting request before it exits, and `atexit` runs only after that.
+threading._register_atexit(  # type: ignore[attr-defined]
+    lambda: _requests.get().shutdown(wait=False, cancel_futures=True)
+)
 
 
 def is_remote(path: str) -> bool:
@@ -68,13 +80,14 @@ class Folder:
     def path(self, name: str) -> str:
         return f"{self.root}/{name}"
 
-    def is_configured(self) -> bool:
-        """Whether a store is reached by other than its usual address and default credentials."""
-        import fsspec
-
-        names = [name for name, extra in _EXTRAS.items() if extra == _EXTRAS.get(self.scheme)]
-        emulator = self.scheme != "s3" and os.getenv("STORAGE_EMULATOR_HOST")
-        return bool(self.storage_options or emulator or any(map(fsspec.config.conf.get, names)))
+    def is_plain_gcs(self) -> bool:
+        """Whether Google's own service is read, with no more than the default credentials."""
+        client = self._client()
+        return (
+            client.storage_options.get("token") in _DEFAULT_TOKENS
+            and not (client.requester_pays or client.session_kwargs)
+            and client.base == "https://storage.googleapis.com/storage/v1/"
+        )
 
     def read_bytes(self, name: str) -> bytes:
         return self._request(name, None, "")
@@ -142,11 +155,22 @@ class Folder:
             raise DatasetError(
                 f"Reading {self.scheme}:// needs a package ({error}). {remedy}"
             ) from None
-        except (TypeError, ValueError) as error:
-            raise DatasetError(f"{self.scheme}:// cannot be opened: {error}") from None
+        except DatasetError:
+            raise
+        except Exception as error:  # Such as credentials that cannot be found or parsed.
+            raise DatasetError(
+                f"{self.scheme}:// cannot be opened ({self._told(error)})."
+            ) from None
         # fsspec drops its clients in a forked child, whose finalisers would then wait for the
         # parent's event loop, or take its sockets out of it.
-        return _clients.get().setdefault(client._fs_token, client)
+        return _clients.get().setdefault(id(client), client)
+
+    def _told(self, error: Exception) -> str:
+        """What an error says, without the secrets that its library may have quoted."""
+        text = f"{type(error).__name__}: {error}"
+        for secret in sorted(_secrets(self.storage_options), key=len, reverse=True):
+            text = text.replace(secret, "***")
+        return text
 
     def _request(self, name: str, span: tuple[int, int] | None, version: str) -> bytes:
         client, path = self._client(), self.path(name)
@@ -161,10 +185,8 @@ class Folder:
         def get_or_explain() -> bytes:
             try:
                 return get()
-            except PermissionError:
-                raise
-            except Exception:
-                if not (self.is_remote and span and (now := self.stat(name))):
+            except Exception as error:
+                if _is_refusal(error) or not (self.is_remote and span and (now := self.stat(name))):
                     raise
                 if version and now.version != version:
                     raise DatasetError(
@@ -191,16 +213,42 @@ class Folder:
             except (DatasetError, MemoryError):
                 raise
             except Exception as error:  # Each store's library has error types of its own.
-                if isinstance(error, PermissionError) or "Credential" in type(error).__name__:
+                cause = self._told(error)
+                if _is_refusal(error):
                     raise DatasetError(
-                        f"{path}: access was refused ({error}). Give this process credentials "
+                        f"{path}: access was refused ({cause}). Give this process credentials "
                         "that may read it. A public or requester-pays bucket needs storage_options."
                     ) from None
-                cause = f"{type(error).__name__}: {error}"
         raise DatasetError(
             f"{path}: the store keeps failing ({cause}). Check its address, its state and any "
             "storage_options, then try again."
         )
+
+
+def _is_refusal(error: Exception) -> bool:
+    """gcsfs tells of one only by an error's code or its text."""
+    return (
+        isinstance(error, PermissionError)
+        or "Credential" in type(error).__name__
+        or getattr(error, "code", None) == 401
+        or str(error).startswith(("Forbidden", "Bucket is requester pays"))
+    )
+
+
+def _secrets(options: Mapping[str, Any]) -> Iterator[str]:
+    for name, value in options.items():
+        if isinstance(value, Mapping):
+            yield from _secrets(value)
+        elif isinstance(value, str) and value not in _DEFAULT_TOKENS:
+            if any(word in name for word in _SECRET_WORDS):
+                yield from value.split()
+            elif "@" in value and is_remote(value):
+                yield value.partition("://")[2].rpartition("@")[0]
+
+
+@functools.cache
+def _option_names(store: Any) -> list[str]:
+    return inspect.getfullargspec(store.__init__).args[1:]
 
 
 def _store_client(scheme: str, given: Mapping[str, Any]) -> Any:
@@ -208,16 +256,24 @@ def _store_client(scheme: str, given: Mapping[str, Any]) -> Any:
     import fsspec
 
     # A cached listing would hide a dataset that was built or replaced since.
-    options = {"use_listings_cache": False, **given}
+    options = {"use_listings_cache": False, **given, "skip_instance_cache": False}
     if scheme == "s3":
+        store = fsspec.get_filesystem_class("s3")
+        known = [*_option_names(store), "profile"]
         configured = fsspec.config.conf.get("s3", {}) | options
         pool = {"max_pool_connections": REQUESTS_AT_ONCE}
         options["config_kwargs"] = pool | (configured.get("config_kwargs") or {})
-        return fsspec.filesystem("s3", **options)
-    # fsspec's own choice for gs:// also opens a gRPC channel, which does not survive a fork.
-    from gcsfs.core import GCSFileSystem
+    else:
+        # fsspec's own choice for gs:// also opens a gRPC channel. A forked child that frees it
+        # waits for ever for the channel's thread.
+        from gcsfs.core import GCSFileSystem as store  # type: ignore[no-redef]
 
-    return GCSFileSystem(**options)
+        known = _option_names(store)
+    # gcsfs would ignore a misspelt option, and so use other credentials than were meant.
+    for name in given:
+        if name not in known and name not in _MORE_OPTIONS:
+            raise unknown(f"{scheme}:// storage option", name, known)
+    return store(**options)
 
 
 def _get_object(client: Any, path: str, span: tuple[int, int] | None, etag: str) -> bytes:
@@ -226,7 +282,7 @@ def _get_object(client: Any, path: str, span: tuple[int, int] | None, etag: str)
 
     bucket, _, key = path.removeprefix("s3://").partition("/")
     headers = {"Range": f"bytes={span[0]}-{span[1] - 1}"} if span else {}
-    headers |= {"IfMatch": etag} if etag else {}
+    headers |= client.req_kw | ({"IfMatch": etag} if etag else {})
 
     async def get() -> bytes:
         response = await client._call_s3("get_object", Bucket=bucket, Key=key, **headers)
@@ -245,7 +301,7 @@ class _Blocks(io.RawIOBase):
             folder.submit(folder.read_range, name, at, size, stat.version)
             for at in range(offset, stat.size_bytes, size)
         )
-        self._block = memoryview(b"")
+        self._block, self._process = memoryview(b""), os.getpid()
         self._ahead: deque[Future[bytes]] = deque()
         for _ in range(max(1, room // size - 1)):
             self._fetch_another()
@@ -266,6 +322,7 @@ class _Blocks(io.RawIOBase):
         return count
 
     def close(self) -> None:
-        while self._ahead:
+        # In a forked child, a request's lock may be held for ever.
+        while self._ahead and os.getpid() == self._process:
             self._ahead.pop().cancel()
         super().close()

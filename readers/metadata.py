@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from .errors import OptionError
+from .errors import OptionError, unknown
 from .format.manifest import Manifest
 from .io import Folder
-from .options import Names, as_names, count_steps, parse_options, unknown
+from .options import Names, as_names, count_steps, parse_options
 
 
 class Metadata:

@@ -1,6 +1,5 @@
 """The keyword options of reading, and the checks that need no manifest."""
 
-import difflib
 import operator
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -8,7 +7,7 @@ from dataclasses import dataclass, fields, replace
 from numbers import Real
 from typing import Any
 
-from .errors import OptionError
+from .errors import OptionError, unknown
 
 Names = str | Sequence[str]
 Target = str | float | Mapping[str, float]
@@ -41,13 +40,6 @@ class Options:
 
 
 OPTION_NAMES = tuple(field.name for field in fields(Options))
-
-
-def unknown(what: str, name: object, known: Collection[str]) -> OptionError:
-    close = difflib.get_close_matches(str(name), known, n=1, cutoff=0.5)
-    hint = f" Did you mean {close[0]!r}?" if close else ""
-    choices = ", ".join(list(known)[:30]) + (", ..." if len(known) > 30 else "")
-    return OptionError(f"There is no {what} {name!r}.{hint} The choices are: {choices or 'none'}.")
 
 
 def whole_number(name: str, value: Any, low: int, high: int = 2**62) -> int:

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from .errors import OptionError
+from .errors import OptionError, unknown
 from .format.manifest import target_feature
 from .format.transform import Batch, check_fitted, transform_outputs
 from .metadata import Metadata
-from .options import Names, Options, as_names, unknown
+from .options import Names, Options, as_names
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ import os
 import random
 import shlex
 import socket
+import ssl
 import subprocess
 import sys
 import tempfile
@@ -21,6 +22,8 @@ import pytest
 
 from beam_jobs import storage
 from tests.files import ROOT
+
+_TLS_HANDSHAKE = b"\x16"
 
 
 @contextlib.contextmanager
@@ -45,7 +48,7 @@ def environment(variables):
 def _forget_clients():
     storage.configure(storage.Settings(s3_region_name=uuid.uuid4().hex))
     storage.configure(None)
-    for module, name in (("s3fs", "S3FileSystem"), ("gcsfs", "GCSFileSystem")):
+    for module, name in (("s3fs", "S3FileSystem"), ("gcsfs.core", "GCSFileSystem")):
         if module in sys.modules:
             getattr(sys.modules[module], name).clear_instance_cache()
 
@@ -85,6 +88,7 @@ class Seen(NamedTuple):
     method: str
     path: str
     """With its query, unquoted."""
+    headers: http.client.HTTPMessage
 
 
 class Proxy(http.server.ThreadingHTTPServer):
@@ -100,8 +104,23 @@ class Proxy(http.server.ThreadingHTTPServer):
         self.seen, self.connections, self.faults = [], 0, []
         self.delay_s = 0
         self.fault_for = lambda request: None
-        self.waiting = self.most_waiting = 0
+        self.waiting = self.most_waiting = self.answered_bytes = 0
         self.lock = threading.Lock()
+        self.tls = None
+
+    def serve_tls(self, folder):
+        """Also answers https://, for itself and as an `https_proxy`. Gives its certificate.
+
+        Whatever host a client asks for, it reaches the server on loopback.
+        """
+        certificate, key = Path(folder, "certificate.pem"), Path(folder, "key.pem")
+        names = "IP:127.0.0.1,DNS:storage.googleapis.com,DNS:www.googleapis.com"
+        command = shlex.split("openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=loopback")
+        command += ["-addext", f"subjectAltName={names}", "-keyout", key, "-out", certificate]
+        subprocess.run(command, check=True, capture_output=True)
+        self.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        self.tls.load_cert_chain(certificate, key)
+        return str(certificate)
 
     def fail_share(self, share):
         rng = random.Random(0)
@@ -111,7 +130,7 @@ class Proxy(http.server.ThreadingHTTPServer):
         return sum(request.method == method and part in request.path for request in self.seen)
 
     def handle_error(self, request, client_address):
-        if not isinstance(sys.exception(), ConnectionError):
+        if not isinstance(sys.exception(), ConnectionError | ssl.SSLError):
             super().handle_error(request, client_address)
 
 
@@ -124,10 +143,23 @@ class _Relay(http.server.BaseHTTPRequestHandler):
             self.server.connections += 1
         self.upstream = http.client.HTTPConnection("127.0.0.1", self.server.target_port)
         with contextlib.closing(self.upstream):
+            if self.server.tls and self.request.recv(1, socket.MSG_PEEK) == _TLS_HANDSHAKE:
+                self.handle_tls()
+            else:
+                super().handle()
+
+    def handle_tls(self):
+        with self.server.tls.wrap_socket(self.request, server_side=True) as self.request:
+            self.setup()
             super().handle()
+        self.close_connection = True
+
+    def do_CONNECT(self):
+        self.answer(200, [], b"")
+        self.handle_tls()
 
     def relay(self):
-        proxy, request = self.server, Seen(self.command, unquote(self.path))
+        proxy, request = self.server, Seen(self.command, unquote(self.path), self.headers)
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         with proxy.lock:
             proxy.seen.append(request)
@@ -143,9 +175,13 @@ class _Relay(http.server.BaseHTTPRequestHandler):
         if fault and fault.isdigit():
             return self.answer(int(fault), [("Content-Length", "0")], b"")
         headers = {k: v for k, v in self.headers.items() if k.lower() != "expect"}
+        if isinstance(self.connection, ssl.SSLSocket):
+            del headers["Host"]  # The emulator serves objects only under its own name.
         self.upstream.request(self.command, self.path, body, headers)
         response = self.upstream.getresponse()
         content = response.read()
+        with proxy.lock:
+            proxy.answered_bytes += len(content)
         if fault == "lose the answer":
             return self.hang_up()
         headers = [(k, v) for k, v in response.getheaders() if k.lower() != "transfer-encoding"]

@@ -1,5 +1,6 @@
 """Records from a store: ranges are fetched ahead and side by side, and neighbours together."""
 
+import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future
@@ -64,7 +65,7 @@ class RemoteSource(Source):
             return max(size, len(numbers) * least_bytes)
 
         started: deque[tuple[int, Fetch]] = deque()
-        remaining, held = iter(steps), 0
+        remaining, held, process = iter(steps), 0, os.getpid()
         try:
             while True:
                 if held <= room_bytes // 4:
@@ -82,7 +83,8 @@ class RemoteSource(Source):
                 held -= cost(started[0][1].numbers)
                 yield started.popleft()
         except GeneratorExit:
-            for _, fetch in started:
+            # In a forked child, a request's lock may be held for ever.
+            for _, fetch in started if os.getpid() == process else ():
                 for request in fetch.requests:
                     request.cancel()
             raise

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from ..format.shards import stream_records
 from ..request import Request
-from ..tensors.interleave import tensorflow_reads
+from ..tensors.gcs import tensorflow_reads
 from .marks import Marks, stamp
 
 Stages = dict[str, Callable[[Any], Any]]

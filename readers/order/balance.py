@@ -6,8 +6,8 @@ from numbers import Real
 
 import numpy as np
 
-from ..errors import OptionError
-from ..options import Target, unknown
+from ..errors import OptionError, unknown
+from ..options import Target
 from .permutation import derive_key, permute, scramble, uniform_draws
 
 # A class's quota of a batch is a whole number of places plus so many 2**-_BITS of a place.

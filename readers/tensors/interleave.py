@@ -10,11 +10,11 @@ import tensorflow as tf
 from ..cores import usable_cores
 from ..format.framing import REMEDY
 from ..format.shards import stream_records
-from ..io import Folder
 from ..options import count_steps
 from ..order.budget import Budget
 from ..order.permutation import derive_key
 from ..request import Request
+from .gcs import tensorflow_reads, warn_of_buffers
 from .seeding import shuffle
 
 if TYPE_CHECKING:
@@ -22,16 +22,8 @@ if TYPE_CHECKING:
 
 _COMPRESSION_TYPES = {"none": "", "gzip": "GZIP", "zlib": "ZLIB"}
 _MAX_READ_BUFFER_BYTES = 256 << 10
+_MAX_REQUEST_BYTES = 16 << 20
 _UNBUFFERED_FROM_BYTES = 16 << 10
-
-
-def tensorflow_reads(folder: Folder) -> bool:
-    """Whether TensorFlow's own file system reaches the files that fsspec does."""
-    return not folder.is_remote or (
-        folder.scheme == "gs"
-        and not folder.is_configured()
-        and "gs" in tf.io.gfile.get_registered_schemes()
-    )
 
 
 def _random_order(count: Any, key: int, number: Any) -> Any:
@@ -54,6 +46,11 @@ class Interleave:
         self.threads = budget.open_shards
         if not request.folder.is_remote:
             self.threads = min(self.threads, 2 * usable_cores())
+        self._is_native = not cached and tensorflow_reads(request.folder)
+        if self._is_native and request.folder.is_remote:
+            # tf.data opens twice as many shards ahead as it reads from.
+            open_files = min(len(request.shards), 3 * budget.open_shards)
+            warn_of_buffers(open_files, request.options.memory_mb)
         host, hosts = request.options.host
         # The host's stretch of the shards laid end to end. It may begin and end inside a shard.
         self._first = request.examples * host // hosts
@@ -66,12 +63,17 @@ class Interleave:
         buffer_bytes = min(_MAX_READ_BUFFER_BYTES, 16 * self._budget.block_records * record_bytes)
         if compression == "none" and record_bytes >= _UNBUFFERED_FROM_BYTES:
             buffer_bytes = 0  # Large records are read straight into place, which saves a copy.
+        is_remote = self._request.folder.is_remote
+        if is_remote:
+            buffer_bytes = max(1, min(_MAX_REQUEST_BYTES, self._budget.shard_buffer_bytes))
         variant = tf.raw_ops.TFRecordDataset(
             filenames=path,
             compression_type=_COMPRESSION_TYPES[compression],
             buffer_size=tf.constant(buffer_bytes, tf.int64),
         )
         records = tf.data.experimental.from_variant(variant, tf.TensorSpec([], tf.string))
+        if is_remote:
+            records = self._unless_replaced(records, shard)
         blocks = records.skip(start).take(count).batch(self._budget.block_records)
 
         # TensorFlow's errors name no file, and a shard cut between two records raises none. So
@@ -83,7 +85,8 @@ class Interleave:
                 return tf.identity(block)
 
         def fail(path: Any) -> Any:
-            message = tf.strings.join([path, f": is missing, cut short or damaged. {REMEDY}"])
+            cause = "is missing, cut short or damaged" + ", or was replaced" * is_remote
+            message = tf.strings.join([path, f": {cause}. {REMEDY}"])
             with tf.control_dependencies([tf.debugging.Assert(tf.equal(path, ""), [message])]):
                 return tf.identity(path)[None]
 
@@ -95,6 +98,21 @@ class Interleave:
             .ignore_errors()
         )
         return blocks.concatenate(tf.data.Dataset.from_tensors(path).map(fail)).take(block_count)
+
+    def _unless_replaced(self, records: Any, shard: Any) -> Any:
+        """No records, if the file does not begin as the one that was checked.
+
+        TensorFlow cannot pin a generation. An object that is replaced once it is open fails the
+        checksum of the record that two requests share.
+        """
+        prefix = tf.gather([shard.prefix for shard in self._request.shards], shard)
+
+        def is_ours(number: Any, block: Any) -> Any:
+            found = tf.strings.substr(block[0], 0, tf.strings.length(prefix))
+            return tf.logical_or(number > 0, tf.equal(found, prefix))
+
+        blocks = records.batch(self._budget.block_records).enumerate().take_while(is_ours)
+        return blocks.map(lambda _, block: block).unbatch()
 
     def _streamed_blocks(self, shard: Any, start: Any, count: Any) -> Any:
         shards, size = self._request.shards, self._budget.block_records
@@ -116,7 +134,7 @@ class Interleave:
         if self._cached:
             first = tf.gather(self._cached.starts, shard) + start
             return tf.data.Dataset.range(first, first + count).batch(self._budget.block_records)
-        if not tensorflow_reads(self._request.folder):
+        if not self._is_native:
             return self._streamed_blocks(shard, start, count)
         return self._stored_blocks(shard, start, count)
 

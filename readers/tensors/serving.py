@@ -5,12 +5,12 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..errors import OptionError
+from ..errors import OptionError, unknown
 from ..format.manifest import Manifest
 from ..format.transform import Batch, stored_feature, transform_outputs
 from ..io import Folder
 from ..log_mel import LogMel
-from ..options import as_names, unknown
+from ..options import as_names
 
 
 def front_end(manifest: Manifest) -> LogMel:
