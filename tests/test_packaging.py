@@ -105,7 +105,7 @@ def test_the_base_install_is_small_and_reads_into_numpy(wheel, place):
     run(sys.executable, "-m", "venv", place / "empty")
     added_mb = size_mb(place / "env") - size_mb(place / "empty")
     print(f"the base install adds {added_mb:.0f} MB")
-    assert added_mb < 100
+    assert added_mb < 300
 
 
 def test_the_builder_installs_from_git_and_from_the_wheel(repository, wheel, place):

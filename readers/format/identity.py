@@ -24,7 +24,7 @@ _PREFIX_BYTES = 64
 _SMALL_BYTES = 1 << 20
 # Enough for several hundred thousand records in the page cache. A slow disk must not hold up
 # the first step for minutes, so the shards that remain are judged by their heads.
-_EXACT_FOR_S = 2.0
+_EXACT_FOR_S = 1.0
 
 
 def check_shards(shards: Sequence[Shard], checked: dict[str, Shard]) -> list[Shard]:

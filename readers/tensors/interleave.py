@@ -33,6 +33,15 @@ def _random_order(count: Any, key: int, number: Any) -> Any:
     return tf.argsort(draws, stable=True)
 
 
+def _file_records(path: Any, compression: str, buffer_bytes: int) -> Any:
+    variant = tf.raw_ops.TFRecordDataset(
+        filenames=path,
+        compression_type=_COMPRESSION_TYPES[compression],
+        buffer_size=tf.constant(buffer_bytes, tf.int64),
+    )
+    return tf.data.experimental.from_variant(variant, tf.TensorSpec([], tf.string))
+
+
 class Interleave:
     """With a cache, record numbers take the records' place, and fall into the same order."""
 
@@ -63,18 +72,20 @@ class Interleave:
         buffer_bytes = min(_MAX_READ_BUFFER_BYTES, 16 * self._budget.block_records * record_bytes)
         if compression == "none" and record_bytes >= _UNBUFFERED_FROM_BYTES:
             buffer_bytes = 0  # Large records are read straight into place, which saves a copy.
-        is_remote = self._request.folder.is_remote
-        if is_remote:
+        if self._request.folder.is_remote:
             buffer_bytes = max(1, min(_MAX_REQUEST_BYTES, self._budget.shard_buffer_bytes))
-        variant = tf.raw_ops.TFRecordDataset(
-            filenames=path,
-            compression_type=_COMPRESSION_TYPES[compression],
-            buffer_size=tf.constant(buffer_bytes, tf.int64),
+        prefix = tf.gather([shard.prefix for shard in shards], shard)
+
+        def is_ours(record: Any) -> Any:
+            return tf.equal(tf.strings.substr(record, 0, tf.strings.length(prefix)), prefix)
+
+        # No records, unless the file still begins as the one that was checked. TensorFlow cannot
+        # pin a generation, but an object that is replaced later fails a record's checksum.
+        first = _file_records(path, compression, buffer_bytes * (compression != "none")).take(1)
+        records = first.filter(is_ours).flat_map(
+            lambda _: _file_records(path, compression, buffer_bytes).skip(start).take(count)
         )
-        records = tf.data.experimental.from_variant(variant, tf.TensorSpec([], tf.string))
-        if is_remote:
-            records = self._unless_replaced(records, shard)
-        blocks = records.skip(start).take(count).batch(self._budget.block_records)
+        blocks = records.batch(self._budget.block_records)
 
         # TensorFlow's errors name no file, and a shard cut between two records raises none. So
         # errors only end the shard, and whatever ends it early is reported here.
@@ -85,7 +96,7 @@ class Interleave:
                 return tf.identity(block)
 
         def fail(path: Any) -> Any:
-            cause = "is missing, cut short or damaged" + ", or was replaced" * is_remote
+            cause = "is missing, cut short or damaged, or was replaced"
             message = tf.strings.join([path, f": {cause}. {REMEDY}"])
             with tf.control_dependencies([tf.debugging.Assert(tf.equal(path, ""), [message])]):
                 return tf.identity(path)[None]
@@ -99,24 +110,8 @@ class Interleave:
         )
         return blocks.concatenate(tf.data.Dataset.from_tensors(path).map(fail)).take(block_count)
 
-    def _unless_replaced(self, records: Any, shard: Any) -> Any:
-        """No records, if the file does not begin as the one that was checked.
-
-        TensorFlow cannot pin a generation. An object that is replaced once it is open fails the
-        checksum of the record that two requests share.
-        """
-        prefix = tf.gather([shard.prefix for shard in self._request.shards], shard)
-
-        def is_ours(number: Any, block: Any) -> Any:
-            found = tf.strings.substr(block[0], 0, tf.strings.length(prefix))
-            return tf.logical_or(number > 0, tf.equal(found, prefix))
-
-        blocks = records.batch(self._budget.block_records).enumerate().take_while(is_ours)
-        return blocks.map(lambda _, block: block).unbatch()
-
     def _streamed_blocks(self, shard: Any, start: Any, count: Any) -> Any:
         shards, size = self._request.shards, self._budget.block_records
-
         buffer_bytes = self._budget.shard_buffer_bytes
 
         def stream(shard: int, start: int, count: int) -> Iterator[np.ndarray]:

@@ -58,7 +58,8 @@ def score(data: Dataset, model: keras.Model) -> Score | None:
 def _read(data: Dataset, split: str, **options: Any) -> Any:
     if data.kind == "image":
         options |= {"image_size": _IMAGE_SIZE, "crop": "none"}
-    return data.tf_dataset(split, BATCH_SIZE, supervised=True, normalize=True, **options)
+    options |= {"order": "indexed", "supervised": True, "normalize": True}
+    return data.tf_dataset(split, BATCH_SIZE, **options)
 
 
 def _audio_model(data: Dataset) -> keras.Model:

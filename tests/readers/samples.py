@@ -152,6 +152,15 @@ def numbers(batches):
     return [batch["n"].tolist() for batch in batches]
 
 
+def by_id(batches):
+    """Each example, whatever the order."""
+    return {
+        int(id_): {name: values[row] for name, values in batch.items()}
+        for batch in batches
+        for row, id_ in enumerate(batch["id"])
+    }
+
+
 def joined(batches, name="n"):
     return np.concatenate([batch[name] for batch in batches])
 

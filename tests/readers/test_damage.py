@@ -98,3 +98,25 @@ def test_damage_in_any_block_of_a_shard_ends_the_epoch_with_its_name(compression
             flip(root / SHARD, at + 40)
         with pytest.raises(tf.errors.OpError, match=SHARD):
             list(made)
+
+
+@pytest.mark.parametrize("way", [*WAYS, "examples"])
+def test_a_damaged_byte_anywhere_in_a_record_names_the_shard(way, tmp_path):
+    import tensorflow as tf
+
+    data = open_dataset(root := copy_of(clips(), tmp_path))
+    options = {"features": "label"}
+    if way in ("examples", "numpy"):
+        made = data.examples("train", **options) if way == "examples" else data.batches("train", 40)
+    else:
+        made = data.tf_dataset("train", 40, order=way, **options)
+    first, stop = decode_index((root / INDEX).read_bytes(), INDEX)["offset"][2:4].tolist()
+    places = range(first, stop)
+    for at in (
+        places if way in ("examples", "numpy") else [*places[:12:4], *places[12::40], stop - 1]
+    ):
+        flip(root / SHARD, at)
+        with pytest.raises((DatasetError, tf.errors.OpError), match=SHARD):
+            list(made)
+        flip(root / SHARD, at)
+    assert list(made)

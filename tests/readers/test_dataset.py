@@ -87,7 +87,7 @@ def test_reading_into_numpy_imports_no_framework():
     code = f"""
 import sys, readers
 data = readers.open_dataset({pictures().root!r})
-assert "numpy" not in sys.modules
+assert not {{"numpy", "numba"}} & sys.modules.keys()
 assert next(data.batches("train", 2, normalize=True))["image"].shape == (2, 224, 224, 3)
 assert not {{"tensorflow", "apache_beam", "beam_jobs", "cv2"}} & sys.modules.keys()
 """

@@ -10,7 +10,16 @@ from numpy.lib.stride_tricks import sliding_window_view
 from PIL import Image
 
 from readers.arrays import images
-from tests.readers.samples import ALL_TRAIN, WAYS, build_rows, columns, read, samples_of, write_wav
+from tests.readers.samples import (
+    ALL_TRAIN,
+    WAYS,
+    build_rows,
+    by_id,
+    columns,
+    read,
+    samples_of,
+    write_wav,
+)
 
 
 @pytest.mark.parametrize("way", WAYS)
@@ -43,15 +52,16 @@ def test_jpegs_of_every_kind_give_pillows_pixels(channels, monkeypatch):
         for crop in ("center", "random", "random_resized")
     ]
     quick = [read("numpy", data, "train", 5, **options) for options in requests]
-    monkeypatch.setattr(images, "simplejpeg", None)
+    monkeypatch.setattr(images, "_jpeg_pixels", lambda *_: False)
     np.testing.assert_equal([read("numpy", data, "train", 5, **o) for o in requests], quick)
-    centres = [read(way, data, "train", 5, image_size=30) for way in ("numpy", "indexed")]
-    np.testing.assert_equal(*centres)
+    centres = [read(way, data, "train", 5, image_size=30) for way in ("numpy", "interleave")]
+    np.testing.assert_equal(*(by_id(batches) for batches in centres))
 
 
+@pytest.mark.parametrize("way", ["interleave", "numpy"])
 @pytest.mark.parametrize("subsampling", [0, 1, 2])
 @pytest.mark.parametrize(("width", "crop_width"), [(50, 9), (51, 10)])
-def test_a_jpeg_cropped_at_any_column_gives_pillows_pixels(subsampling, width, crop_width):
+def test_a_jpeg_cropped_anywhere_gives_pillows_pixels(way, subsampling, width, crop_width):
     noise = np.random.default_rng(0).integers(0, 256, (24, width, 3), np.uint8)
     jpeg = io.BytesIO()
     Image.fromarray(noise).save(jpeg, "JPEG", subsampling=subsampling)
@@ -63,11 +73,12 @@ def test_a_jpeg_cropped_at_any_column_gives_pillows_pixels(subsampling, width, c
     data = build_rows(f"columns-{subsampling}-{width}", rows, {"split": ALL_TRAIN})
     size = (7, crop_width)
     windows = sliding_window_view(np.asarray(Image.open(jpeg)), (*size, 3))[:, :, 0]
-    lefts = set()
-    for batch in read("indexed", data, "train", 1, image_size=size, crop="random", epochs=400):
-        ((_, left),) = np.argwhere((windows == batch["image"][0]).all(axis=(2, 3, 4)))
-        lefts.add(left)
-    assert lefts == set(range(width - crop_width + 1))
+    corners = []
+    for batch in read(way, data, "train", 1, image_size=size, crop="random", epochs=400):
+        (corner,) = np.argwhere((windows == batch["image"][0]).all(axis=(2, 3, 4)))
+        corners.append(corner)
+    tops, lefts = map(set, zip(*corners, strict=True))
+    assert (tops, lefts) == (set(range(18)), set(range(width - crop_width + 1)))
 
 
 @pytest.mark.parametrize("name", ["age", "year"])

@@ -18,7 +18,7 @@ from tests.readers.samples import (
     samples_of,
 )
 
-each_framework = pytest.mark.parametrize("way", ["interleave", "numpy"])
+each_framework = pytest.mark.parametrize("way", WAYS)
 
 
 def rows(batches):
@@ -64,7 +64,9 @@ def test_numpy_and_tensorflow_agree_on_types_and_values(data):
     options = {"remainder": "pad"} | (
         {} if data is columns else {"image_size": 12, "crop": "center"}
     )
-    ours, theirs = (read(way, data(), "train", 5, **options) for way in ("numpy", "indexed"))
+    options["shuffle"] = False
+    ours, theirs, third = (read(way, data(), "train", 6, **options) for way in WAYS)
+    np.testing.assert_equal(ours, third)
     assert {n: v.dtype for n, v in ours[0].items()} == {n: v.dtype for n, v in theirs[0].items()}
     np.testing.assert_equal(ours, theirs)
 

@@ -9,6 +9,7 @@ import pytest
 
 from readers.arrays.transform import ArrayTransform
 from readers.errors import DatasetError, OptionError
+from readers.io import Folder
 from readers.tensors.transform import TensorTransform
 
 
@@ -30,12 +31,12 @@ def columns(tmp_path):
         "buckets": {"x": [0, 6]},
         "vocabulary": {"n": {"file": "words", "size": 2}},
     }
-    return str(tmp_path), {"features": {}, "transform": transform}
+    return Folder(tmp_path), {"features": {}, "transform": transform}
 
 
-def test_images_are_normalised_from_the_manifest_without_a_fitted_transform(load):
+def test_images_are_normalised_from_the_manifest_without_a_fitted_transform():
     image = np.random.default_rng(0).integers(0, 256, (2, 4, 5, 3), np.uint8)
-    transform = load("", unfitted("image", [100, 120, 7], [50, 60, 1e-9]))
+    transform = TensorTransform(Folder(""), unfitted("image", [100, 120, 7], [50, 60, 1e-9]))
     made = transform({"image": image, "label": np.array([3, 4])})
     assert np.asarray(made["image"]).dtype == np.float32
     np.testing.assert_allclose(made["image"], (image - [100, 120, 7]) / [50, 60, 1], atol=1e-6)
@@ -43,10 +44,10 @@ def test_images_are_normalised_from_the_manifest_without_a_fitted_transform(load
 
 
 @pytest.mark.parametrize("channels", [(), (2,), (20,)])
-def test_padding_stays_zero_and_the_input_is_untouched(load, channels):
+def test_padding_stays_zero_and_the_input_is_untouched(channels):
     count = channels[0] if channels else 1
     audio = np.ones((2, 3, *channels), np.float32)
-    transform = load("", unfitted("audio", [0.5] * count, [0.25] * count))
+    transform = TensorTransform(Folder(""), unfitted("audio", [0.5] * count, [0.25] * count))
     made = transform({"audio": audio, "audio_length": np.array([3, 1])})["audio"]
     assert np.reshape(made, (2, 3, -1)).mean(axis=2).tolist() == [[2, 2, 2], [2, 0, 0]]
     assert (audio == 1).all()
@@ -77,7 +78,7 @@ def test_the_numpy_form_takes_one_example_and_can_be_pickled(columns):
 def test_a_column_that_was_never_fitted_is_not_handed_on_raw(load):
     manifest = unfitted("audio", [0], [1]) | {"recipe": {"transform": {"z_score": ["age"]}}}
     with pytest.raises(OptionError, match="nothing was fitted for age"):
-        load("out", manifest)({"age": np.array([30])})
+        load(Folder("out"), manifest)({"age": np.array([30])})
 
 
 def test_a_damaged_vocabulary_is_named(load, columns, tmp_path):
@@ -91,8 +92,9 @@ def test_a_damaged_vocabulary_is_named(load, columns, tmp_path):
 
 def test_the_numpy_form_needs_no_tensorflow(columns):
     code = (
-        "import sys, readers.serving; from readers.arrays.transform import ArrayTransform\n"
-        f"assert ArrayTransform(*{columns})({{'x': [6]}})['x'] == [1]\n"
+        "import sys, readers.tensors.serving; from readers.arrays.transform import ArrayTransform\n"
+        f"folder, manifest = readers.io.Folder({columns[0].root!r}), {columns[1]}\n"
+        "assert ArrayTransform(folder, manifest)({'x': [6]})['x'] == [1]\n"
         "assert 'tensorflow' not in sys.modules"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

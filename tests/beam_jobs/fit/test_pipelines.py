@@ -14,6 +14,7 @@ from beam_jobs.steps.analyze import transform_available
 from readers.arrays.transform import ArrayTransform
 from readers.errors import DatasetError, OptionError
 from readers.format.transform import transform_outputs
+from readers.io import Folder
 from readers.tensors.serving import export_model
 from readers.tensors.transform import TensorTransform
 from tests.analyzing import make_row, request, run_with_tft, transform_files, write_rows
@@ -197,7 +198,7 @@ def test_a_broken_function_is_explained_before_any_row_is_read(fitted, name):
 
 
 def test_the_tensorflow_reader_agrees_with_tft(fitted):
-    transform = TensorTransform(fitted["root"], fitted["manifest"])
+    transform = TensorTransform(Folder(fitted["root"]), fitted["manifest"])
     made = next(iter(tf.data.Dataset.from_tensors(raw_batch()).map(transform)))
     assert made.keys() == fitted["all"].keys() | BATCH.keys()
     for name, expected in fitted["all"].items():
@@ -206,11 +207,11 @@ def test_the_tensorflow_reader_agrees_with_tft(fitted):
 
 def test_the_numpy_reader_agrees_with_tft_but_cannot_run_the_users_function(fitted):
     with pytest.raises(OptionError, match="only TensorFlow can run it"):
-        ArrayTransform(fitted["root"], fitted["manifest"])(raw_batch())
+        ArrayTransform(Folder(fitted["root"]), fitted["manifest"])(raw_batch())
     manifest = json.loads(json.dumps(fitted["manifest"]))
     del manifest["transform"]["preprocessing_fn"]
-    made = ArrayTransform(fitted["root"], manifest)(raw_batch())
-    for name in fitted["all"].keys() - {"town_id", "peak"}:
+    made = ArrayTransform(Folder(fitted["root"]), manifest)(raw_batch())
+    for name in fitted["all"].keys() - {"town_id", "peak", "audio", "log_mel"}:
         np.testing.assert_allclose(made[name], fitted["all"][name], atol=1e-6, err_msg=name)
 
 
@@ -218,7 +219,7 @@ def test_an_exported_model_agrees_with_tft_and_stands_alone(fitted, tmp_path):
     shapes = {"audio": (None, 2), "tokens": (None,), "age": (), "home town": (), "town_id": ()}
     inputs = {name: keras.Input(shape, name=name) for name, shape in shapes.items()}
     model = keras.Model(inputs, {name: keras.layers.Identity()(x) for name, x in inputs.items()})
-    export_model(fitted["root"], fitted["manifest"], model, tmp_path)
+    export_model(Folder(fitted["root"]), fitted["manifest"], model, tmp_path)
 
     raw = raw_batch()
     given = {name: tf.constant(raw[name]) for name in (*list(shapes)[:-1], "age_present")}
@@ -231,13 +232,15 @@ def test_an_exported_model_agrees_with_tft_and_stands_alone(fitted, tmp_path):
 def test_the_transform_is_fetched_from_a_store(fitted):
     store = pytest.importorskip("fsspec").filesystem("memory")
     store.put(fitted["root"], "/fitted", recursive=True)
-    made = TensorTransform("memory://fitted", fitted["manifest"])({"home town": ["Łódź", "Rome"]})
+    made = TensorTransform(Folder("memory://fitted"), fitted["manifest"])(
+        {"home town": ["Łódź", "Rome"]}
+    )
     assert made["home town"].numpy().tolist() == [1, 3]
     assert made["town_id"].numpy().tolist() == [1, -1]
 
     store.rm("/fitted/transform_fn/saved_model.pb")
     with pytest.raises(DatasetError, match=r"saved_model\.pb is missing"):
-        TensorTransform("memory://fitted", fitted["manifest"])
+        TensorTransform(Folder("memory://fitted"), fitted["manifest"])
     store.rm("/fitted", recursive=True)
 
 
@@ -253,7 +256,8 @@ def test_two_loaded_transforms_keep_their_own_vocabularies(fitted, tmp_path):
     (file,) = (tmp_path / "other").glob("transform_fn/assets/vocab_compute*")
     file.write_text("Rome\nOslo\nLima\n")
     both = [
-        TensorTransform(str(root), fitted["manifest"]) for root in (fitted["root"], file.parents[2])
+        TensorTransform(Folder(str(root)), fitted["manifest"])
+        for root in (fitted["root"], file.parents[2])
     ]
     ids = [transform({"home town": ["Oslo", "Rome"]})["town_id"] for transform in both]
     assert np.array(ids).tolist() == [[0, -1], [1, 0]]

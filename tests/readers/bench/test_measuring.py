@@ -57,7 +57,7 @@ def test_the_readers_that_are_compared_deliver_the_same(tmp_path, case):
     data = quick_build(source, tmp_path / "out", recipe)
     size = data.num_examples("train")
     tuned = Tuned(data, "train", size, reader_options(data) | {"shuffle": False})
-    naive, real = Naive(tuned.reading, size), next(iter(tuned.dataset()))
+    naive, real = Naive(tuned.request, size), next(iter(tuned.dataset()))
     for dataset in (naive.dataset(), naive.marked(Marks()), tuned.marked(Marks())):
         batch = next(iter(dataset))
         for name in reader_options(data)["features"]:

@@ -4,6 +4,7 @@ import pytest
 import tensorflow as tf
 
 from readers.errors import OptionError
+from readers.io import Folder
 from readers.log_mel import LogMel
 from readers.tensors.serving import export_model, front_end
 
@@ -29,7 +30,7 @@ CLIPS = np.random.default_rng(0).normal(0, 0.1, (2, 400)).astype(np.float32)
 
 
 def exported(tmp_path, manifest, model, **options):
-    export_model("", manifest, model, tmp_path, **options)
+    export_model(Folder(""), manifest, model, tmp_path, **options)
     return tf.saved_model.load(tmp_path)
 
 
@@ -100,7 +101,7 @@ def test_a_subclassed_model_gets_a_dict(tmp_path):
 def test_a_model_that_does_not_match_its_features_is_refused(tmp_path, manifest, features, message):
     model = keras.Sequential([keras.Input((400,)), keras.layers.Dense(1)])
     with pytest.raises(OptionError, match=message):
-        export_model("", manifest, model, tmp_path, features=features)
+        export_model(Folder(""), manifest, model, tmp_path, features=features)
 
 
 def test_the_front_end_is_the_datasets_own():
