@@ -21,12 +21,13 @@ from typing import Any
 import psutil
 
 from readers.cores import usable_cores
-from scripts.benchmarks.peers import build_rows, read_rows
-from scripts.benchmarks.peers.bench import FEWEST_INPUTS, Bench
-from scripts.benchmarks.peers.builders import BUILDERS, REPEAT_WITHIN, STOP_BEHIND
-from scripts.benchmarks.peers.inputs import NOUNS, find_files
-from scripts.benchmarks.peers.processes import ROOT, BenchmarkError
-from scripts.benchmarks.peers.tables import Table, render, render_goals
+
+from . import build_rows, read_rows
+from .bench import FEWEST_INPUTS, Bench
+from .builders import BUILDERS, REPEAT_WITHIN, STOP_BEHIND
+from .inputs import NOUNS, find_files
+from .processes import ROOT, BenchmarkError
+from .tables import Table, render, render_goals
 
 CACHE = ROOT / ".cache" / "benchmark"
 COUNTS = {"wavs": 30_000, "many-wavs": 100_000, "photos": 10_000, "large-photos": 200}

@@ -11,9 +11,9 @@ from typing import Any
 
 import psutil
 
-from scripts.benchmarks.peers import inputs
-from scripts.benchmarks.peers.inputs import InputSet
-from scripts.benchmarks.peers.processes import ROOT, BenchmarkError, Run, measure
+from . import inputs
+from .inputs import InputSet
+from .processes import ROOT, BenchmarkError, Run, measure
 
 # Share of the machine's memory at which a contender is stopped, before the kernel picks a victim.
 _MEMORY_SHARE = 0.7

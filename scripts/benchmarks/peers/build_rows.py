@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from scripts.benchmarks.peers.bench import Bench, Contender
-from scripts.benchmarks.peers.builders import (
+from .bench import Bench, Contender
+from .builders import (
     BEAM,
     BEAM_FLOOR,
     FLOOR,
@@ -24,9 +24,9 @@ from scripts.benchmarks.peers.builders import (
     time_in_turns,
     time_one,
 )
-from scripts.benchmarks.peers.inputs import NOUNS, InputSet, link_files
-from scripts.benchmarks.peers.outputs import read_shard
-from scripts.benchmarks.peers.tables import Goal, Table, figure, ratio
+from .inputs import NOUNS, InputSet, link_files
+from .outputs import read_shard
+from .tables import Goal, Table, figure, ratio
 
 # The likely winner goes first, so that the others can be stopped early.
 AUDIO_PEERS = (TFDS, BEAM, TFDS_BEAM)

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from scripts.benchmarks.peers import outputs
-from scripts.benchmarks.peers.bench import Bench, Contender
-from scripts.benchmarks.peers.inputs import InputSet, warm
-from scripts.benchmarks.peers.processes import Run
+from . import outputs
+from .bench import Bench, Contender
+from .inputs import InputSet, warm
+from .processes import Run
 
 OURS = Contender("ours", "shardwright, `--no-transform`", "ours")
 OURS_TFT = Contender("ours-tft", "shardwright, with TFT", "reference")

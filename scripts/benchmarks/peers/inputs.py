@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from scripts.benchmarks.peers.processes import ROOT, BenchmarkError
+from .processes import ROOT, BenchmarkError
 
 SUFFIXES = {"wavs": (".wav",), "photos": (".jpg", ".jpeg"), "large-photos": (".jpg", ".jpeg")}
 NOUNS = {"wavs": "WAVs", "photos": "photos", "large-photos": "large JPEGs"}

@@ -10,11 +10,11 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from scripts.benchmarks.peers.bench import Bench, Contender
-from scripts.benchmarks.peers.builders import OURS, TFDS, Timing, build, expected, output_folder
-from scripts.benchmarks.peers.inputs import InputSet, warm
-from scripts.benchmarks.peers.processes import Run
-from scripts.benchmarks.peers.tables import Goal, Table, figure, ratio
+from .bench import Bench, Contender
+from .builders import OURS, TFDS, Timing, build, expected, output_folder
+from .inputs import InputSet, warm
+from .processes import Run
+from .tables import Goal, Table, figure, ratio
 
 OUR_TF = Contender("ours", "shardwright, `tf_dataset`", "ours", "read_ours:tf_dataset")
 RAW = Contender("raw", "Raw files in `tf.data`", "peer", "read_tensorflow:raw_files")

@@ -14,7 +14,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from scripts.benchmarks.peers.inputs import generated_name
+from .inputs import generated_name
 
 SAMPLE_RATE_HZ = 16_000
 PHOTO_SIZES_PX = [(375, 500), (375, 500), (333, 500), (500, 375), (400, 500)]

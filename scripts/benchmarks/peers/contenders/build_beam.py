@@ -4,7 +4,7 @@ import apache_beam as beam
 from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
-from scripts.benchmarks.peers.contenders.convert import list_sources, make_example
+from .convert import list_sources, make_example
 
 
 def local_runner(workers: int) -> tuple[FnApiRunner, PipelineOptions]:

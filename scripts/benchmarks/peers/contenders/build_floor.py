@@ -6,8 +6,8 @@ import struct
 
 import google_crc32c
 
-from scripts.benchmarks.peers.contenders import convert
-from scripts.benchmarks.peers.contenders.convert import list_sources, make_example
+from . import convert
+from .convert import list_sources, make_example
 
 SHARDS_PER_WORKER = 8
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import img2dataset
 
-from scripts.benchmarks.peers.contenders.convert import QUALITY, SHORT_SIDE_PX, list_sources
+from .convert import QUALITY, SHORT_SIDE_PX, list_sources
 
 # It starts a worker afresh after five shards, and gives each shard to one worker.
 SHARDS_PER_WORKER = 4

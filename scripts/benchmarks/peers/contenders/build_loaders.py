@@ -6,7 +6,7 @@ import os
 import webdataset
 from array_record.python.array_record_module import ArrayRecordWriter
 
-from scripts.benchmarks.peers.contenders.convert import convert, list_sources
+from .convert import convert, list_sources
 
 SHARDS_PER_WORKER = 8
 

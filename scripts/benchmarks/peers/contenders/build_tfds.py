@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import tensorflow_datasets as tfds
 
-from scripts.benchmarks.peers.contenders.convert import SAMPLE_RATE_HZ, convert, list_sources
+from .convert import SAMPLE_RATE_HZ, convert, list_sources
 
 # Otherwise some releases look for the dataset in a public bucket first.
 tfds.core.utils.gcs_utils._is_gcs_disabled = True
@@ -57,7 +57,7 @@ def build(folder: str, out: str, media: str, workers: int) -> None:
 
 
 def build_on_beam(folder: str, out: str, media: str, workers: int) -> None:
-    from scripts.benchmarks.peers.contenders.build_beam import local_runner
+    from .build_beam import local_runner
 
     runner, options = local_runner(workers)
     config = tfds.download.DownloadConfig(

@@ -7,7 +7,7 @@ from collections import Counter
 
 import numpy as np
 
-from scripts.benchmarks.peers.contenders.convert import SAMPLE_RATE_HZ
+from .convert import SAMPLE_RATE_HZ
 
 BATCH_SIZE = 128
 CROP_PX = 224

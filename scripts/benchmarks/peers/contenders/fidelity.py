@@ -7,7 +7,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from scripts.benchmarks.peers.outputs import read_examples
+from ..outputs import read_examples
 
 
 def compare(folder: str, out: str, result: str) -> None:

@@ -14,12 +14,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from scripts.benchmarks.peers.contenders.epochs import (
-    BATCH_SIZE,
-    CROP_PX,
-    DELIVERED,
-    SHUFFLE_BUFFER,
-)
+from .epochs import BATCH_SIZE, CROP_PX, DELIVERED, SHUFFLE_BUFFER
 
 BATCHES_AHEAD = 2
 

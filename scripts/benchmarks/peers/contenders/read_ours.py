@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from readers import open_dataset
-from scripts.benchmarks.peers.contenders.epochs import BATCH_SIZE, CROP_PX
+
+from .epochs import BATCH_SIZE, CROP_PX
 
 
 def tf_dataset(folder: str, media: str, workers: int, epochs: int) -> Iterator[tuple[Any, Any]]:

@@ -5,8 +5,8 @@ import os
 
 import tensorflow as tf
 
-from scripts.benchmarks.peers.contenders.convert import SAMPLE_RATE_HZ, SHORT_SIDE_PX, list_sources
-from scripts.benchmarks.peers.contenders.epochs import BATCH_SIZE, CROP_PX, SHUFFLE_BUFFER
+from .convert import SAMPLE_RATE_HZ, SHORT_SIDE_PX, list_sources
+from .epochs import BATCH_SIZE, CROP_PX, SHUFFLE_BUFFER
 
 AUTOTUNE = tf.data.AUTOTUNE
 
@@ -59,7 +59,7 @@ def usual_for_any_size(folder: str, media: str, workers: int, epochs: int) -> tf
 
 def tfds_reader(folder: str, media: str, workers: int, epochs: int) -> tf.data.Dataset:
     """With TFDS's tips: shuffle before decoding, decode only the crop, and scale whole batches."""
-    from scripts.benchmarks.peers.contenders.build_tfds import tfds
+    from .build_tfds import tfds
 
     builder = tfds.builder_from_directory(os.path.join(folder, "files", "1.0.0"))
     skip = {"image": tfds.decode.SkipDecoding()} if media == "image" else None
