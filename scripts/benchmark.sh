@@ -6,7 +6,7 @@ set -euo pipefail
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 pushd "$root" >/dev/null
 # Standard output is kept for the tables.
-source scripts/environment.sh beam,dev >&2
+source scripts/environment.sh beam,dev,s3 >&2
 popd >/dev/null
 
 benchmark=(env PYTHONPATH="$root" python -m scripts.benchmarks.peers)

@@ -5,6 +5,7 @@ output is checked for lost records. Tables go to standard output and progress to
 """
 
 import argparse
+import functools
 import json
 import math
 import platform
@@ -22,11 +23,12 @@ import psutil
 
 from readers.cores import usable_cores
 
-from . import build_rows, read_rows
+from . import build_rows, read_plan, read_rows
 from .bench import FEWEST_INPUTS, Bench
 from .builders import BUILDERS, REPEAT_WITHIN, STOP_BEHIND
 from .inputs import NOUNS, find_files
 from .processes import ROOT, BenchmarkError
+from .start_up import start_up
 from .tables import Table, render, render_goals
 
 CACHE = ROOT / ".cache" / "benchmark"
@@ -36,10 +38,11 @@ EITHER = ("wavs", "photos")
 ROWS: dict[str, tuple[Callable[[Bench], Table], Sequence[str], Sequence[str]]] = {
     "wavs": (build_rows.wavs, ["wavs"], ["tfds"]),
     "photos": (build_rows.photos, ["photos"], ["tfds", "img2dataset"]),
-    "read-audio": (read_rows.read_audio, ["wavs"], ["tfds"]),
-    "read-images": (read_rows.read_images, ["photos"], ["tfds"]),
-    "read-numpy": (read_rows.read_numpy, EITHER, ["loaders"]),
-    "start-up": (read_rows.start_up, EITHER, []),
+    **{
+        name: (functools.partial(read_rows.read, row), [row.kind], row.environments)
+        for name, row in read_plan.ROWS.items()
+    },
+    "start-up": (start_up, EITHER, []),
     "memory": (build_rows.memory, ["wavs"], []),
     "per-file": (build_rows.per_file, EITHER, []),
     "update": (build_rows.update, ["photos"], []),
@@ -48,7 +51,7 @@ ROWS: dict[str, tuple[Callable[[Bench], Table], Sequence[str], Sequence[str]]] =
     "scaling": (build_rows.scaling, ["many-wavs", "photos"], []),
     "workers": (build_rows.workers, EITHER, []),
 }
-CONTENDERS = {c.name: c.environment for c in (*BUILDERS, *read_rows.READERS)}
+CONTENDERS = {c.name: c.environment for c in (*BUILDERS, *read_plan.READERS)}
 
 
 def parse_arguments(arguments: Sequence[str] | None) -> argparse.Namespace:
@@ -58,6 +61,7 @@ def parse_arguments(arguments: Sequence[str] | None) -> argparse.Namespace:
     add("--rows", type=_names(ROWS), default=list(ROWS), help=", ".join(ROWS))
     add("--contenders", type=_names(CONTENDERS), default=CONTENDERS, help=", ".join(CONTENDERS))
     add("--repeats", type=_positive(int), default=3, help="runs for each median (default: 3)")
+    add("--epochs", type=_positive(int), default=5, help="a reader's best counts (default: 5)")
     add("--peer-repeats", type=_positive(int), help="the same for the peers' builds alone")
     add(
         "--workers",
@@ -73,16 +77,16 @@ def parse_arguments(arguments: Sequence[str] | None) -> argparse.Namespace:
         type=_positive(float),
         default=600,
         metavar="SECONDS",
-        help="for any one process (default: 600)",
+        help="for any one process or epoch (default: 600)",
     )
     add(
         "--thorough",
         action="store_true",
         help=f"finish and repeat everything. Otherwise a peer is stopped at {STOP_BEHIND} times "
-        f"the best peer's time and repeated only within {REPEAT_WITHIN} times, and the builds "
-        "that no goal uses run once",
+        f"the best peer's time and repeated only within {REPEAT_WITHIN} times, the builds that "
+        "no goal uses run once, and some readers get fewer epochs",
     )
-    add("--cache", type=Path, default=CACHE, help="for inputs, logs and outputs: up to 15 GB")
+    add("--cache", type=Path, default=CACHE, help="for inputs, logs and outputs: up to 20 GB")
     add("--json", type=Path, metavar="FILE", help="default: results.json in the cache")
     add("--prepare", action="store_true", help="only make the inputs and the peers' datasets")
     add("--list-environments", action="store_true", help="name those that this run needs, and stop")
@@ -142,27 +146,23 @@ def run(options: argparse.Namespace) -> int:
             time_limit_s=options.time_limit,
             thorough=options.thorough,
             closed_port=closed.getsockname()[1],
+            epochs=options.epochs,
         )
         for environment in needed:
             bench.warm_environment(environment)
         if options.prepare:
-            return prepare(bench, needed)
-        if "ours" in bench.contenders:
+            return prepare(bench, rows)
+        if "ours" in bench.contenders and set(rows) - set(read_plan.ROWS):
             bench.warm_environment("")
         return report(bench, rows, options.json or cache / "results.json")
 
 
-def prepare(bench: Bench, environments: set[str]) -> int:
+def prepare(bench: Bench, rows: Sequence[str]) -> int:
     for kind, count in bench.counts.items():
-        if count:
+        if count and any(kind in ROWS[name][1] for name in rows):
             bench.inputs(kind.removeprefix("many-"), count)
-    problems = [
-        read_rows.prepare(bench, reader, bench.inputs(kind, bench.counts[kind]))[1]
-        for reader in (read_rows.TFDS_READER, read_rows.WEBDATASET)
-        for kind in EITHER
-        if bench.counts[kind] and reader.environment in environments
-    ]
-    return int(any(problems))
+    done = [read_rows.prepare(row, bench) for name, row in read_plan.ROWS.items() if name in rows]
+    return int(not all(done))
 
 
 def report(bench: Bench, rows: Sequence[str], json_file: Path) -> int:
@@ -178,7 +178,7 @@ def report(bench: Bench, rows: Sequence[str], json_file: Path) -> int:
     for name in rows:
         start = time.perf_counter()
         table = ROWS[name][0](bench)
-        goals += table.goals
+        goals += [goal for goal in table.goals if goal.test]
         print(render(table), flush=True)
         results["rows"][name] = asdict(table) | {
             "goals": [asdict(goal) | {"verdict": goal.verdict} for goal in table.goals],
@@ -194,7 +194,7 @@ def report(bench: Bench, rows: Sequence[str], json_file: Path) -> int:
         print(f"### All goals\n\n{render_goals(goals)}")
     print(f"Saved {json_file}", file=sys.stderr)
     ours = [t.problem for (name, _, _), t in bench.builds.items() if name.startswith("ours")]
-    ours += [read["problem"] for read in bench.reads if read["reader"].startswith("shardwright")]
+    ours += [read["problem"] for read in bench.reads if read["role"] == "ours"]
     return int(any(ours))
 
 

@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import re
 import shutil
 import sys
 from dataclasses import dataclass, field
@@ -14,6 +15,7 @@ import psutil
 from . import inputs
 from .inputs import InputSet
 from .processes import ROOT, BenchmarkError, Run, measure
+from .resident import Resident
 
 # Share of the machine's memory at which a contender is stopped, before the kernel picks a victim.
 _MEMORY_SHARE = 0.7
@@ -23,7 +25,8 @@ _LIBRARIES = {
     "": "apache_beam, beam_jobs.pipeline, cv2, pyarrow.parquet",
     "tfds": "apache_beam, cv2, tensorflow, tensorflow_datasets",
     "img2dataset": "img2dataset",
-    "loaders": "cv2, grain, webdataset",
+    "loaders": "cv2, grain, litdata, torchvision, webdataset",
+    "dali": "nvidia.dali",
 }
 
 
@@ -53,6 +56,7 @@ class Bench:
     time_limit_s: float
     thorough: bool
     closed_port: int
+    epochs: int
     # Rows share measurements: (contender, inputs, workers) is timed once in a run.
     builds: dict[tuple[str, str, int], Any] = field(default_factory=dict)
     reads: list[Any] = field(default_factory=list)
@@ -103,7 +107,7 @@ class Bench:
         # Writing back one contender's output must not slow the next.
         os.sync()
         limit_bytes = psutil.virtual_memory().total * _MEMORY_SHARE
-        variables = {**self._variables(), "TMPDIR": str(scratch)}
+        variables = self._variables(scratch, self.closed_port)
         run = measure(command, log, variables, min(limit_s, self.time_limit_s), limit_bytes)
         shutil.rmtree(scratch, ignore_errors=True)
         problem = ""
@@ -115,17 +119,25 @@ class Bench:
         print(f"  {name}: {problem or f'{run.seconds:.2f} s'}", file=sys.stderr, flush=True)
         return run, problem
 
-    def _variables(self) -> dict[str, str]:
+    def start(self, name: str, command: list[str], s3_port: int = 0) -> Resident:
+        """Starts a program that answers commands. The caller closes it."""
+        log = self.logs / f"{'-'.join(re.findall(r'[a-z0-9_]+', name.lower()))}.log"
+        variables = self._variables(self.work, s3_port or self.closed_port)
+        return Resident(command, log, variables)
+
+    def _variables(self, scratch: Path, s3_port: int) -> dict[str, str]:
         """Keeps every contender off the network, where a look-up would be timed with it."""
         nowhere = f"127.0.0.1:{self.closed_port}"
         return {
             **os.environ,
             "PYTHONPATH": str(ROOT),
+            "TMPDIR": str(scratch),
             # Without cached bytecode, every process would be timed compiling its libraries.
             "PYTHONDONTWRITEBYTECODE": "",
             "CUDA_VISIBLE_DEVICES": "",
             "TF_CPP_MIN_LOG_LEVEL": "2",
             "NO_ALBUMENTATIONS_UPDATE": "1",
+            "LITDATA_DISABLE_VERSION_CHECK": "1",
             "WANDB_MODE": "disabled",
             "WANDB_ERROR_REPORTING": "false",
             "NO_GCE_CHECK": "true",
@@ -134,7 +146,9 @@ class Bench:
             "STORAGE_EMULATOR_HOST": f"http://{nowhere}",
             "GOOGLE_AUTH_TOKEN_FOR_TESTING": "none",
             "AWS_EC2_METADATA_DISABLED": "true",
-            "AWS_ENDPOINT_URL": f"http://{nowhere}",
+            "AWS_ENDPOINT_URL": f"http://127.0.0.1:{s3_port}",
+            "AWS_ENDPOINT_URL_S3": f"http://127.0.0.1:{s3_port}",
+            "no_proxy": "127.0.0.1",
             "AWS_ACCESS_KEY_ID": "none",
             "AWS_SECRET_ACCESS_KEY": "none",
         }

@@ -17,7 +17,7 @@ _TICK_S = 0.1
 # milliseconds, so each is followed by a rest this many times as long: 1% of a core for each.
 _REST_FACTOR = 100
 # A peak is not missed for that: PSS is also read whenever RSS passes its record by this much.
-_GROWTH = 1.03
+GROWTH = 1.03
 
 
 class BenchmarkError(Exception):
@@ -60,18 +60,18 @@ def measure(
         while not finished.wait(_TICK_S):
             if time.perf_counter() >= find_at:
                 before = time.thread_time()
-                _add_descendants(family)
-                find_at = _after_rest(before)
+                add_descendants(family)
+                find_at = after_rest(before)
             rss_bytes = _total(family, "rss")
             run.rss_bytes = max(run.rss_bytes, rss_bytes)
             due = time.perf_counter() >= pss_at and rss_bytes > run.pss_bytes
-            if due or rss_bytes > rss_at_pss * _GROWTH:
+            if due or rss_bytes > rss_at_pss * GROWTH:
                 before, rss_at_pss = time.thread_time(), run.rss_bytes
                 run.pss_bytes = max(run.pss_bytes, _total(family, "pss"))
-                pss_at = _after_rest(before)
+                pss_at = after_rest(before)
             if run.pss_bytes > limit_bytes or time.perf_counter() - start >= limit_s:
                 run.stopped_for = "memory" if run.pss_bytes > limit_bytes else "time"
-                _kill(family)
+                kill(family)
                 return
 
     watcher = threading.Thread(target=watch)
@@ -82,12 +82,12 @@ def measure(
     finally:
         finished.set()
         watcher.join()
-        _kill(family)
+        kill(family)
         process.wait()
     return run
 
 
-def _add_descendants(family: set[psutil.Process]) -> None:
+def add_descendants(family: set[psutil.Process]) -> None:
     """Members stay while they live, so a worker is still counted after its parent has ended."""
     covered: set[psutil.Process] = set()
     for member in sorted(family, key=lambda member: member.pid):
@@ -99,7 +99,7 @@ def _add_descendants(family: set[psutil.Process]) -> None:
     family |= covered
 
 
-def _after_rest(began_cpu_s: float) -> float:
+def after_rest(began_cpu_s: float) -> float:
     return time.perf_counter() + (time.thread_time() - began_cpu_s) * _REST_FACTOR
 
 
@@ -114,8 +114,8 @@ def _total(family: set[psutil.Process], field: str) -> int:
     return total
 
 
-def _kill(family: set[psutil.Process]) -> None:
-    _add_descendants(family)
+def kill(family: set[psutil.Process]) -> None:
+    add_descendants(family)
     for member in family:
         with contextlib.suppress(psutil.Error):
             member.kill()

@@ -15,7 +15,10 @@ _TESTS = {
 
 @dataclass(frozen=True)
 class Goal:
-    """`measured` is NaN where a contender was left out or did not finish."""
+    """`measured` is NaN where a contender was left out or did not finish.
+
+    With no `test` it is only shown.
+    """
 
     subject: str
     measured: float
@@ -24,9 +27,15 @@ class Goal:
     unit: str = "×"
 
     @property
+    def target(self) -> str:
+        return f"{self.test} {self.bound:,.4g}{self.unit}" if self.test else "none"
+
+    @property
     def verdict(self) -> str:
         if math.isnan(self.measured):
             return "not measured"
+        if not self.test:
+            return ""
         return "met" if _TESTS[self.test](self.measured, self.bound) else "MISSED"
 
 
@@ -58,10 +67,7 @@ def render(table: Table) -> str:
 
 
 def render_goals(goals: Sequence[Goal]) -> str:
-    lines = [
-        (g.subject, figure(g.measured, g.unit), f"{g.test} {g.bound:,.4g}{g.unit}", g.verdict)
-        for g in goals
-    ]
+    lines = [(g.subject, figure(g.measured, g.unit), g.target, g.verdict) for g in goals]
     return _markdown(("Measure", "Result", "Goal", "Verdict"), lines)
 
 

@@ -1,41 +1,55 @@
 """Consumes a reader's batches, the same way for every reader, and notes what arrived and when."""
 
 import importlib
-import json
 import time
 from collections import Counter
+from collections.abc import Callable, Iterable
+from typing import Any
 
 import numpy as np
 
+from .commands import answer_commands
 from .convert import SAMPLE_RATE_HZ
 
 BATCH_SIZE = 128
 CROP_PX = 224
+CROP_AREAS = (0.08, 1.0)
+CROP_RATIOS = (3 / 4, 4 / 3)
 SHUFFLE_BUFFER = 2_000
-DELIVERED = {"audio": ((SAMPLE_RATE_HZ,), "float32"), "image": ((CROP_PX, CROP_PX, 3), "uint8")}
+BATCHES_AHEAD = 2
+
+Epoch = Callable[[], Iterable[tuple[Any, Any]]]
+"""Each call gives one epoch of (media, labels) batches, and works on none beyond it."""
 
 
-def consume(
-    reader: str, folder: str, media: str, workers: int, epochs: int, examples: int, result: str
-) -> None:
-    """`reader` is MODULE:FUNCTION, and returns an iterable of (media, labels) batches."""
-    module, function = reader.split(":")
+def media_of(work: str) -> str:
+    return "audio" if work == "clips" else "image"
+
+
+def serve(program: str, work: str, **options: Any) -> None:
+    """Runs an epoch for each command. `program` is MODULE:FUNCTION, and returns an `Epoch`."""
+    module, function = program.split(":")
     make = getattr(importlib.import_module(f"{__package__}.{module}"), function)
-    batches = make(folder, media, workers, epochs)
+    epoch = make(work=work, **options)
+    shape = (SAMPLE_RATE_HZ,) if work == "clips" else (CROP_PX, CROP_PX, 3)
+    dtype = "float32" if work == "clips" or options.get("normalize") else "uint8"
+    answer_commands(lambda: consume(epoch, shape, dtype))
+
+
+def consume(epoch: Epoch, shape: tuple[int, ...], dtype: str) -> dict[str, Any]:
     labels: list[np.ndarray] = []
-    rates: list[float] = []
-    count, counted, since = 0, 0, time.perf_counter()
-    for values, batch_labels in batches:
-        if not labels:
-            found = (tuple(values.shape[1:]), values.dtype.name)
-            if found != DELIVERED[media]:
-                raise ValueError(f"The reader delivers {found}, not {DELIVERED[media]}")
-        labels.append(np.asarray(batch_labels))
-        count += len(labels[-1])
-        if count >= examples * (len(rates) + 1):
-            now = time.perf_counter()
-            rates.append((count - counted) / (now - since))
-            counted, since = count, now
-    class_counts = Counter(np.concatenate(labels).tolist())
-    with open(result, "w") as file:
-        json.dump({"rates": rates, "class_counts": sorted(class_counts.values())}, file)
+    first_batch_s, start = 0.0, time.perf_counter()
+    for values, batch_labels in epoch():
+        first_batch_s = first_batch_s or time.perf_counter() - start
+        # A copy, since a view would keep a loader's shared memory in use.
+        labels.append(np.asarray(batch_labels).copy())
+        found, wanted = (tuple(values.shape), values.dtype.name), ((len(labels[-1]), *shape), dtype)
+        if found != wanted:
+            raise ValueError(f"The reader delivers {found}, not {wanted}")
+    seconds = time.perf_counter() - start
+    class_counts = Counter(label for batch in labels for label in batch.tolist())
+    return {
+        "seconds": seconds,
+        "first_batch_s": first_batch_s,
+        "class_counts": sorted(class_counts.values()),
+    }

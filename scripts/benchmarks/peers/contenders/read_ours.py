@@ -1,5 +1,7 @@
-"""shardwright's two readers, with their defaults, over every split."""
+"""shardwright's readers, with their defaults, over every split."""
 
+import importlib
+import itertools
 import json
 from collections.abc import Iterator
 from pathlib import Path
@@ -7,27 +9,40 @@ from typing import Any
 
 from readers import open_dataset
 
-from .epochs import BATCH_SIZE, CROP_PX
+from .epochs import BATCH_SIZE, CROP_PX, Epoch, media_of
+
+_OPTIONS: dict[str, dict[str, Any]] = {
+    "clips": {},
+    "imagenet": {"image_size": CROP_PX, "crop": "random_resized", "flip": True},
+    "crop": {"image_size": CROP_PX, "crop": "random"},
+}
 
 
-def tf_dataset(folder: str, media: str, workers: int, epochs: int) -> Iterator[tuple[Any, Any]]:
-    return _read("tf_dataset", folder, media, epochs)
+def read(
+    folder: str, work: str, workers: int, method: str, reopen: bool = False, **options: Any
+) -> Epoch:
+    """With `reopen`, each epoch opens the dataset anew, on the clock, and so keeps nothing."""
+    media, seeds = media_of(work), itertools.count()
+    options |= _OPTIONS[work] | {"shuffle": True, "features": [media, "label"]}
+    if method == "tf_dataset":
+        # Off the clock and out of the epochs' memory, as for the peers.
+        importlib.import_module("tensorflow")
+
+    def make() -> Any:
+        data = open_dataset(folder)
+        return getattr(data, method)(data.splits, BATCH_SIZE, seed=next(seeds), **options)
+
+    kept = None if reopen else make()
+
+    def epoch() -> Iterator[tuple[Any, Any]]:
+        for batch in make() if kept is None else kept:
+            yield batch[media], batch["label"]
+
+    return epoch
 
 
-def batches(folder: str, media: str, workers: int, epochs: int) -> Iterator[tuple[Any, Any]]:
-    return _read("batches", folder, media, epochs)
-
-
-def _read(method: str, folder: str, media: str, epochs: int) -> Iterator[tuple[Any, Any]]:
-    splits = list(json.loads(Path(folder, "manifest.json").read_text())["splits"])
-    options = {"image_size": (CROP_PX, CROP_PX), "crop": "random"} if media == "image" else {}
-    dataset = getattr(open_dataset(folder), method)(
-        splits, BATCH_SIZE, shuffle=True, epochs=epochs, features=[media, "label"], **options
-    )
-    # A generator expression would start the iterator, and its prefetching, before the clock.
-    return _pairs(dataset, media)
-
-
-def _pairs(dataset: Any, media: str) -> Iterator[tuple[Any, Any]]:
-    for batch in dataset:
-        yield batch[media], batch["label"]
+def write_dali_index(folder: str, out: str) -> None:
+    """Also saves the paths of the shards and their indexes, for DALI's own environment."""
+    data: Any = open_dataset(folder)
+    paths = data.write_dali_index(out)
+    Path(out, "paths.json").write_text(json.dumps(paths, default=str))
