@@ -18,6 +18,7 @@ from .contenders.commands import ANSWERS_VARIABLE
 from .processes import GROWTH, ROOT, BenchmarkError, add_descendants, after_rest, kill
 
 _TICK_S = 0.05
+_EXIT_S = 10
 # Share of the machine's memory that must stay free, before the kernel picks a victim.
 _FREE_SHARE = 0.05
 
@@ -69,6 +70,7 @@ class Resident:
             memory, seconds = psutil.virtual_memory(), time.perf_counter() - start
             short = memory.available < memory.total * _FREE_SHARE
             if short or seconds > limit_s:
+                kill(self._family)
                 self.close()
                 cause = ", short of memory" if short else ""
                 raise NoAnswerError(f"stopped after {seconds:.0f} s{cause}")
@@ -92,15 +94,21 @@ class Resident:
         return self._total("smaps_rollup", "Pss_Anon|Pss_Shmem")
 
     def close(self) -> None:
-        kill(self._family)
-        self._process.wait()
         assert self._process.stdin is not None
         self._process.stdin.close()
+        if len(self._family) > 1:
+            # Workers that are killed leave their shared memory behind, until the next boot.
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._process.wait(_EXIT_S)
+                psutil.wait_procs(self._family, timeout=1)
+        kill(self._family)
+        self._process.wait()
+        self._family.clear()
         self._answers.close()
 
     def _ended(self) -> NoAnswerError:
         with contextlib.suppress(subprocess.TimeoutExpired):
-            self._process.wait(5)
+            self._process.wait(_EXIT_S)
         self.close()
         return NoAnswerError(f"failed with status {self._process.returncode}; see {self._log}")
 

@@ -26,17 +26,18 @@ def read(folder: str, work: str, workers: int, indexes: str) -> Epoch:
     paths = {
         key: [path for split in splits for path in split[key]] for key in ("path", "index_path")
     }
+    examples = sum(len(Path(index).read_bytes().splitlines()) for index in paths["index_path"])
+    steps = math.ceil(examples / BATCH_SIZE)
+    ahead = min(BATCHES_AHEAD, steps)
     pipeline = _pipeline(
         paths,
         work,
         batch_size=BATCH_SIZE,
         num_threads=workers,
         device_id=None,
-        prefetch_queue_depth=BATCHES_AHEAD,
+        prefetch_queue_depth=ahead,
     )
     pipeline.build()
-    examples = pipeline.reader_meta("shards")["epoch_size"]
-    steps = math.ceil(examples / BATCH_SIZE)
     scheduled = consumed = 0
 
     def epoch() -> Iterator[tuple[Any, Any]]:
@@ -44,10 +45,10 @@ def read(folder: str, work: str, workers: int, indexes: str) -> Epoch:
         nonlocal scheduled, consumed
         end = consumed + steps
         for step in range(steps):
-            while scheduled < min(consumed + BATCHES_AHEAD, end):
+            while scheduled < min(consumed + ahead, end):
                 pipeline.schedule_run()
                 # The first call fills the queue, and each later one adds a batch.
-                scheduled += 1 if scheduled else BATCHES_AHEAD
+                scheduled += 1 if scheduled else ahead
             outputs = pipeline.share_outputs()
             consumed += 1
             # The last batch is padded, so that each epoch starts with a new one.
@@ -71,7 +72,6 @@ def _pipeline(paths: dict[str, list[str]], work: str) -> tuple[Any, Any]:
         random_shuffle=True,
         initial_fill=SHUFFLE_BUFFER,
         pad_last_batch=True,
-        name="shards",
     )
     decode = {"clips": _samples, "imagenet": _resized_crop}[work]
     return decode(example[media]), example["label"]

@@ -24,10 +24,18 @@ def processes(folder: str, work: str, workers: int) -> Epoch:
     flags.FLAGS.mark_as_parsed()
     batches = _batches(folder, work)
     options = grain.MultiprocessingOptions(workers, per_worker_buffer_size=BATCHES_AHEAD)
-    dataset = batches.to_iter_dataset(grain.ReadOptions(0, 0)).mp_prefetch(options)
+    dataset = batches.to_iter_dataset(grain.ReadOptions(0, 0))
+    dataset = dataset.mp_prefetch(options, worker_init_fn=_wake_sooner)
     # A new iterator would start new workers. This keeps them, idle until the next epoch is begun.
     endless = iter(grain.experimental.RepeatIterDataset(dataset))
     return lambda: itertools.islice(endless, len(batches))
+
+
+def _wake_sooner(worker: int, workers: int) -> None:
+    """An idle worker polls for its next epoch. A trainer would not pay for that wait."""
+    from grain._src.python.dataset.transformations import process_prefetch
+
+    process_prefetch._PARENT_EXHAUSTED_WAIT_S = 0.02
 
 
 def _batches(folder: str, work: str) -> Any:
