@@ -42,7 +42,7 @@ class _Iteration(Generator[Any, None, None]):
         self._steps = self._steps[1:]
         return batch
 
-    def throw(self, *error: Any) -> Any:  # type: ignore[override]
+    def throw(self, *error: Any) -> Any:
         return self._here().throw(*error)
 
 

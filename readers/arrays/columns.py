@@ -22,7 +22,8 @@ class Misfit(Exception):
         self.row, self.cause = row, cause
 
 
-def require(fits: np.ndarray, cause: str) -> None:
+def require(fits: Any, cause: str) -> None:
+    """`fits` has a truth value for each record."""
     if not fits.all():
         raise Misfit(int(fits.argmin()), cause)
 

@@ -120,7 +120,7 @@ class Engine:
                 raise foreign(self._shard(records, int(differs.argmax())))
         return Parsed(records, spans, sizes_px)
 
-    def fill(self, parsed: Parsed, boxes: np.ndarray | None, flips: np.ndarray | None) -> Batch:
+    def fill(self, parsed: Parsed, boxes: Any = None, flips: Any = None) -> Batch:
         """`boxes` are those of `crop_boxes`. Media is normalised if asked. Strings are bytes."""
         request, batch = self._request, {}
         with self._naming(parsed.records):

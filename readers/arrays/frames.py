@@ -9,6 +9,7 @@ import numba
 import numpy as np
 from numba.types import ExternalFunction
 
+from ..format.crc import shift_tables
 from ..format.framing import FRAME_BYTES, HEADER_BYTES, MASK_DELTA
 from .compiled import CRC_INSTRUCTION, address_of, compiled, crc_word, memory_at, pointer
 
@@ -22,9 +23,17 @@ _pread = ExternalFunction("pread", _long(_int, _long, _long, _long))
 _OPEN_FLAGS = os.O_RDONLY | getattr(os, "O_CLOEXEC", 0)
 _HAS_INSTRUCTION = CRC_INSTRUCTION is not None
 
+_RUN_WORDS = 2**10 // 8
+_SHIFT = shift_tables(10).astype(np.uint64)
 _TABLE = np.arange(256, dtype=np.uint64)
 for _ in range(8):
     _TABLE = _TABLE >> 1 ^ (_TABLE & 1) * 0x82F63B78
+
+
+@compiled
+def _past_a_run(crc: int) -> int:
+    low = _SHIFT[0, np.uint8(crc)] ^ _SHIFT[1, np.uint8(crc >> 8)]
+    return low ^ _SHIFT[2, np.uint8(crc >> 16)] ^ _SHIFT[3, np.uint8(crc >> 24)]
 
 
 @compiled
@@ -32,7 +41,15 @@ def _has_checksum(address: int, length: int) -> bool:
     """Whether `length` bytes are followed by their masked CRC-32C."""
     crc, count = np.uint64(0xFFFFFFFF), length // 8 if _HAS_INSTRUCTION else 0
     words = numba.carray(pointer(address), count, np.uint64)
-    for index in range(count):
+    # The instruction takes three cycles, and another can start in each. So three runs at once.
+    while len(words) >= 3 * _RUN_WORDS:
+        second = third = np.uint64(0)
+        for index in range(_RUN_WORDS):
+            crc = crc_word(crc, words[index])
+            second = crc_word(second, words[_RUN_WORDS + index])
+            third = crc_word(third, words[2 * _RUN_WORDS + index])
+        crc, words = _past_a_run(_past_a_run(crc) ^ second) ^ third, words[3 * _RUN_WORDS :]
+    for index in range(len(words)):
         crc = crc_word(crc, words[index])
     rest = numba.carray(pointer(address + 8 * count), length - 8 * count, np.uint8)
     for index in range(len(rest)):

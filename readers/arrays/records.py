@@ -60,7 +60,7 @@ class Source:
     def _place(self, number: int) -> tuple[Shard, int, int]:
         """A record's shard, and its frame's offset and size."""
         offset, length, _ = self.index[number].tolist()
-        return self.shards[self.shard_numbers(np.array(number))], offset, length + FRAME_BYTES
+        return self.shards[int(self.shard_numbers(np.array(number)))], offset, length + FRAME_BYTES
 
 
 class LocalSource(Source):

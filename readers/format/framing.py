@@ -29,12 +29,6 @@ def _masked(crc: int) -> int:
     return (((crc >> 15) | (crc << 17)) + MASK_DELTA) & 0xFFFFFFFF
 
 
-def unmasked(stored: Any) -> Any:
-    """The CRCs of records, from an array of the uint32 values that follow them."""
-    rotated = stored - stored.dtype.type(MASK_DELTA)
-    return rotated >> 17 | rotated << 15
-
-
 def write_record(write: Callable[[bytes], object], parts: Sequence[bytes]) -> int:
     """Writes one record, the concatenation of `parts`, and returns its framed size."""
     length = sum(map(len, parts))

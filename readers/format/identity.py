@@ -5,7 +5,6 @@ manifest's checksum of the file tells it apart.
 """
 
 import contextlib
-import functools
 import io
 import time
 from collections.abc import Sequence
@@ -15,8 +14,9 @@ import google_crc32c
 import numpy as np
 
 from ..errors import DatasetError
+from .crc import join_checksums, unmasked
 from .example import decode_example
-from .framing import FRAME_BYTES, HEADER_BYTES, decompressing, read_records, unmasked
+from .framing import FRAME_BYTES, HEADER_BYTES, decompressing, read_records
 from .manifest import HEAD_BYTES
 from .shards import Shard, foreign, load_index, naming, stat_shard
 
@@ -112,27 +112,4 @@ def _file_checksum(shard: Shard, deadline: float) -> int | None:
     footers = np.array([int.from_bytes(gap[:4], "little") for gap in gaps[1:]], np.uint32)
     checksums = np.append(unmasked(footers), np.fromiter(map(google_crc32c.value, gaps), np.uint32))
     part_ends = np.append(ends, np.append(0, ends) + np.fromiter(map(len, gaps), np.int64))
-    return _joined(checksums, shard.size_bytes - part_ends)
-
-
-def _joined(checksums: np.ndarray, bytes_after: np.ndarray) -> int:
-    """The CRC of a whole, from that of each part and the number of bytes that follow the part."""
-    for bit in range(int(bytes_after.max()).bit_length()):
-        checksums = np.where(bytes_after >> bit & 1, _advanced(checksums, bit), checksums)
-    return int(np.bitwise_xor.reduce(checksums))
-
-
-def _advanced(checksums: np.ndarray, bit: int) -> np.ndarray:
-    """What 2**bit more bytes make of a CRC's share. That is linear, so it goes byte by byte."""
-    tables = _tables(bit)
-    parts = [table[checksums >> 8 * place & 255] for place, table in enumerate(tables)]
-    return parts[0] ^ parts[1] ^ parts[2] ^ parts[3]
-
-
-@functools.cache
-def _tables(bit: int) -> np.ndarray:
-    if bit:
-        return _advanced(_tables(bit - 1), bit - 1)
-    zero = google_crc32c.value(b"\0")
-    values = [[byte << shift for byte in range(256)] for shift in (0, 8, 16, 24)]
-    return np.array([[google_crc32c.extend(v, b"\0") ^ zero for v in row] for row in values], "u4")
+    return join_checksums(checksums, shard.size_bytes - part_ends)

@@ -68,7 +68,7 @@ class Indexed:
             return [np.int64(self._schedule.count_valid(int(step))), *(batch[n] for n in specs)]
 
         def whole(step: np.ndarray, ticket: np.ndarray) -> list[Any]:
-            return flat(step, self._engine.fill(self._parse(step, ticket), None, None))
+            return flat(step, self._engine.fill(self._parse(step, ticket)))
 
         def first_half(step: np.ndarray, ticket: np.ndarray) -> list[Any]:
             parsed = self._parse(step, ticket)

@@ -43,6 +43,6 @@ def read(
 
 def write_dali_index(folder: str, out: str) -> None:
     """Also saves the paths of the shards and their indexes, for DALI's own environment."""
-    data: Any = open_dataset(folder)
+    data = open_dataset(folder)
     paths = data.write_dali_index(out)
     Path(out, "paths.json").write_text(json.dumps(paths, default=str))
