@@ -18,6 +18,7 @@ from .records import Records, Source
 _MAX_GAP_BYTES = 256 << 10
 _MAX_REQUEST_BYTES = 2 << 20
 _MAX_RECORDS_AHEAD = 1 << 16
+_MAX_BATCHES_AHEAD = 1 << 10  # The first of them waits until all are planned.
 _RECORD_OVERHEAD_BYTES = 200
 
 
@@ -62,7 +63,7 @@ class RemoteSource(Source):
 
         def cost(numbers: np.ndarray) -> int:
             size = int(self.index["length"][numbers].sum()) + len(numbers) * _RECORD_OVERHEAD_BYTES
-            return max(size, len(numbers) * least_bytes)
+            return max(size, len(numbers) * least_bytes, room_bytes // _MAX_BATCHES_AHEAD)
 
         started: deque[tuple[int, Fetch]] = deque()
         remaining, held, process = iter(steps), 0, os.getpid()

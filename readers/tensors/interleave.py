@@ -81,10 +81,17 @@ class Interleave:
 
         # No records, unless the file still begins as the one that was checked. TensorFlow cannot
         # pin a generation, but an object that is replaced later fails a record's checksum.
-        first = _file_records(path, compression, buffer_bytes * (compression != "none")).take(1)
-        records = first.filter(is_ours).flat_map(
-            lambda _: _file_records(path, compression, buffer_bytes).skip(start).take(count)
-        )
+        if self._request.folder.is_remote:
+            # In one pass, since each opening of an object fills a buffer of up to 64 MB.
+            stored = _file_records(path, compression, buffer_bytes)
+            numbered = stored.batch(self._budget.block_records).enumerate()
+            checked = numbered.take_while(lambda n, block: tf.logical_or(n > 0, is_ours(block[0])))
+            records = checked.map(lambda _, block: block).unbatch().skip(start).take(count)
+        else:
+            first = _file_records(path, compression, buffer_bytes * (compression != "none")).take(1)
+            records = first.filter(is_ours).flat_map(
+                lambda _: _file_records(path, compression, buffer_bytes).skip(start).take(count)
+            )
         blocks = records.batch(self._budget.block_records)
 
         # TensorFlow's errors name no file, and a shard cut between two records raises none. So
