@@ -135,6 +135,19 @@ class Folder:
         """Runs a function that makes requests, beside others. It must not wait for those."""
         return _requests.get().submit(function, *arguments)
 
+    @contextlib.contextmanager
+    def queue(self, at_once: int) -> Iterator[Callable[..., Future[Any]]]:
+        """Gives a `submit` that runs no more than so many calls at once, also after the block."""
+        if at_once >= REQUESTS_AT_ONCE:
+            yield self.submit
+            return
+        lanes = ThreadPoolExecutor(max(1, at_once), "shardwright-queue")
+        try:
+            # Through the common threads, which refuse work once the program ends.
+            yield lambda *call: lanes.submit(lambda: self.submit(*call).result())
+        finally:
+            lanes.shutdown(wait=False)
+
     def map(self, function: Callable[..., T], *items: Iterable[Any]) -> list[T]:
         """Side by side where each call has a store's latency."""
         return list((_requests.get().map if self.is_remote else map)(function, *items))

@@ -3,15 +3,27 @@
 Fresh memory costs a page fault for every page, which is more than decoding audio costs.
 """
 
+import contextlib
 import math
+import mmap
 import weakref
 from collections import defaultdict, deque
 from typing import Any
 
 import numpy as np
 
-_ALIGNMENT = 64  # TensorFlow and JAX take such arrays without a copy.
-_LEAST_BYTES = 128 << 10  # Below this, the allocator reuses memory by itself.
+_LEAST_BYTES = 1 << 20  # Below this, the allocator reuses memory by itself.
+
+
+def _new_block(size: int) -> mmap.mmap:
+    """Straight from the system, which gets it back. A page that is never written costs nothing.
+
+    It begins at a page's edge, so TensorFlow and JAX take its arrays without a copy.
+    """
+    block = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
+    with contextlib.suppress(AttributeError, OSError):  # Only Linux has them.
+        block.madvise(mmap.MADV_HUGEPAGE)
+    return block
 
 
 class Buffers:
@@ -20,7 +32,7 @@ class Buffers:
     def __init__(self, spare: int) -> None:
         """At most `spare` unused blocks are kept for each purpose."""
         self._spare = spare
-        self._free: dict[str, deque[np.ndarray]] = defaultdict(lambda: deque(maxlen=spare))
+        self._free: dict[str, deque[mmap.mmap]] = defaultdict(lambda: deque(maxlen=spare))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Buffers, (self._spare,)
@@ -34,12 +46,9 @@ class Buffers:
             block = free.pop()
         except IndexError:
             block = None
-        if block is None or not size + _ALIGNMENT <= len(block) <= 4 * size:
-            # With room for the next batch to be longer. A page that is never written is free.
-            block = np.empty(size + size // 4, np.uint8)
-        start = -block.ctypes.data % _ALIGNMENT
-        # A view of a view refers to the first array that is not one. The memoryview stops that
-        # chain here, so whatever sees this memory keeps `lent` alive.
-        lent = np.frombuffer(block.data, dtype, math.prod(shape), start)
+        if block is None or not size <= len(block) <= 4 * size:
+            block = _new_block(size + size // 4)  # The next batch may be longer.
+        # Every view refers to the array that was made from the block, and so keeps it alive.
+        lent = np.frombuffer(block, dtype, math.prod(shape))
         weakref.finalize(lent, free.append, block).atexit = False
         return lent.reshape(shape)

@@ -6,7 +6,7 @@ draws its own: `parse` finds the wanted features, and `fill` decodes them into t
 
 import contextlib
 import functools
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from itertools import pairwise
@@ -86,7 +86,7 @@ class Engine:
             self._scaling["image"] = np.resize(means, values), np.resize(factors, values)
 
     def ahead(
-        self, steps: Iterable[int], numbers_of: Callable[[int], np.ndarray]
+        self, steps: range, numbers_of: Callable[[int], np.ndarray]
     ) -> Generator[tuple[int, Fetch | None], None, None]:
         """Each step, with the fetch that has begun for it if the records are in a store."""
         if isinstance(self.source, RemoteSource):

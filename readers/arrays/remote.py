@@ -2,21 +2,20 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from ..format.framing import FRAME_BYTES, unframe
-from ..io import REQUESTS_AT_ONCE
 from . import frames
 from .buffers import Buffers
 from .records import Records, Source
 
-# A request takes about as much of the processor as receiving this many bytes does.
+# A request costs the processor as much as a megabyte does, but gaps take up the network too.
 _MAX_GAP_BYTES = 256 << 10
-_MAX_REQUEST_BYTES = 2 << 20
+_MAX_REQUEST_BYTES = 4 << 20
 _MAX_RECORDS_AHEAD = 1 << 16
 _MAX_BATCHES_AHEAD = 1 << 10  # The first of them waits until all are planned.
 _RECORD_OVERHEAD_BYTES = 200
@@ -33,7 +32,7 @@ class Fetch:
 
 class RemoteSource(Source):
     def read(self, numbers: np.ndarray, buffers: Buffers) -> Records:
-        return self.receive(self._start([numbers], _MAX_REQUEST_BYTES)[0], buffers)
+        return self.receive(self._start([numbers], 8 * _MAX_REQUEST_BYTES)[0], buffers)
 
     def receive(self, fetch: Fetch, buffers: Buffers) -> Records:
         for request in fetch.requests:
@@ -49,16 +48,15 @@ class RemoteSource(Source):
         return records
 
     def fetch_ahead(
-        self, steps: Iterable[int], numbers_of: Callable[[int], np.ndarray], room_bytes: int
+        self, steps: range, numbers_of: Callable[[int], np.ndarray], room_bytes: int
     ) -> Generator[tuple[int, Fetch], None, None]:
         """Each step with its fetch. Batches that are not yet given hold up to `room_bytes`.
 
         Many batches are started together, since the more records are wanted, the more of them
         are neighbours. Closing the iterator cancels the requests that have not begun.
         """
-        # Each answer is held twice for a moment: as it arrives, and as it is cut into frames.
-        request_bytes = min(_MAX_REQUEST_BYTES, room_bytes // (16 * REQUESTS_AT_ONCE))
-        room_bytes -= 2 * REQUESTS_AT_ONCE * request_bytes
+        arriving_bytes = room_bytes // 16
+        room_bytes -= arriving_bytes
         least_bytes = room_bytes // _MAX_RECORDS_AHEAD
 
         def cost(numbers: np.ndarray) -> int:
@@ -66,21 +64,20 @@ class RemoteSource(Source):
             return max(size, len(numbers) * least_bytes, room_bytes // _MAX_BATCHES_AHEAD)
 
         started: deque[tuple[int, Fetch]] = deque()
-        remaining, held, process = iter(steps), 0, os.getpid()
+        held, process = 0, os.getpid()
         try:
-            while True:
-                if held <= room_bytes // 4:
-                    batches = {}
-                    for step in remaining:
-                        batches[step] = numbers_of(step)
-                        held += (last := cost(batches[step]))
-                        if held + last > room_bytes:
+            while steps or started:
+                if steps and held <= room_bytes // 4:
+                    each, batches = cost(numbers_of(steps[0])), []
+                    # In equal parts, since a small last one would have few neighbours.
+                    parts = -(-len(steps) // max(1, (room_bytes - held) // each))
+                    for step in steps[: -(-len(steps) // parts)]:
+                        batches.append(numbers_of(step))
+                        held += cost(batches[-1])
+                        if held > room_bytes:
                             break
-                    fetches = self._start(list(batches.values()), request_bytes)
-                    started.extend(zip(batches, fetches, strict=True))
-                    del fetches
-                if not started:
-                    return
+                    started.extend(zip(steps, self._start(batches, arriving_bytes), strict=False))
+                    steps = steps[len(batches) :]
                 held -= cost(started[0][1].numbers)
                 yield started.popleft()
         except GeneratorExit:
@@ -90,28 +87,29 @@ class RemoteSource(Source):
                     request.cancel()
             raise
 
-    def _start(self, batches: list[np.ndarray], request_bytes: int) -> list[Fetch]:
-        """Requests go out in the order in which the batches need them."""
+    def _start(self, batches: list[np.ndarray], arriving_bytes: int) -> list[Fetch]:
+        """Requests go out in the order in which the batches need them, so many bytes at once."""
         fetches = [Fetch(numbers, [b""] * len(numbers)) for numbers in batches]
-        if not fetches:
-            return []
         targets = [(fetch, row) for fetch in fetches for row in range(len(fetch.numbers))]
         numbers = np.concatenate(batches)
         order = np.argsort(numbers, kind="stable")
         entries, shards = self.index[numbers[order]], self.shard_numbers(numbers[order])
         starts = entries["offset"].astype(np.int64)
         stops = starts + entries["length"] + FRAME_BYTES
-        firsts = plan_requests(shards, starts, stops, request_bytes)
+        firsts = plan_requests(shards, starts, stops, min(_MAX_REQUEST_BYTES, arriving_bytes // 8))
         soonest = np.argsort(np.minimum.reduceat(order, firsts))
         lasts = np.append(firsts[1:], len(order))
         places = list(zip(order.tolist(), starts.tolist(), stops.tolist(), strict=True))
-        folder = self.shards[0].folder
-        for first, last in zip(firsts[soonest].tolist(), lasts[soonest].tolist(), strict=True):
-            wanted = places[first:last]
-            parts = [(targets[n][0].frames, targets[n][1], a, b) for n, a, b in wanted]
-            request = folder.submit(self._request, shards[first], parts)
-            for n, _, _ in wanted:
-                targets[n][0].requests.append(request)
+        sizes = stops[lasts - 1] - starts[firsts]
+        # The request that a byte belongs to is this large on average.
+        at_once = int(arriving_bytes / np.average(sizes, weights=sizes))
+        with self.shards[0].folder.queue(at_once) as submit:
+            for first, last in zip(firsts[soonest].tolist(), lasts[soonest].tolist(), strict=True):
+                wanted = places[first:last]
+                parts = [(targets[n][0].frames, targets[n][1], a, b) for n, a, b in wanted]
+                request = submit(self._request, shards[first], parts)
+                for n, _, _ in wanted:
+                    targets[n][0].requests.append(request)
         return fetches
 
     def _request(self, number: int, parts: list[tuple[list[bytes], int, int, int]]) -> None:

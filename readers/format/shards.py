@@ -143,7 +143,8 @@ def stream_records(
         shard.folder.open(shard.file, shard.stat, offset, buffer_bytes) as file,
     ):
         summed = _Checksummed(file)
-        with decompressing(io.BufferedReader(summed), shard.compression, shard.path) as stream:
+        buffered = io.BufferedReader(summed, min(buffer_bytes // 8 + 1, 1 << 20))
+        with decompressing(buffered, shard.compression, shard.path) as stream:
             records = read_records(stream, shard.path, shard.max_record_bytes)
             records = islice(records, start, None if is_whole else start + wanted)
             last, found = None, 0

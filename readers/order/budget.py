@@ -6,7 +6,7 @@ from ..cores import usable_cores
 from ..request import Request
 from .schedule import BATCHES_IN_POOL
 
-_SHUFFLE_SHARE, _READ_SHARE, _BATCH_SHARE = 0.4, 0.1, 0.4
+_SHUFFLE_SHARE, _READ_SHARE, _BATCH_SHARE = 0.4, 0.1, 0.3
 _FETCH_SHARE = 0.08
 _ENGINE_SHARE = 0.85
 _RECORD_OVERHEAD_BYTES = 400  # A tensor and its bookkeeping, for each record in a buffer.
@@ -27,6 +27,7 @@ class Budget:
 
     parallel_batches: int
     prefetch_batches: int
+    open_files: int
     shard_buffer_bytes: int
     """Fetched ahead from each shard in a store."""
 
@@ -75,6 +76,8 @@ def plan_budget(request: Request, batch_size: int) -> Budget:
     open_shards = max(1, min(len(request.shards), _MAX_OPEN_SHARDS, reading_records))
     block_records = max(1, min(16, reading_records // open_shards))
     open_shards = open_shards if options.shuffle else 1
+    # tf.data opens twice as many shards ahead as it reads from.
+    open_files = max(1, min(len(request.shards), 3 * open_shards))
     shuffle_records = int(_SHUFFLE_SHARE * memory / record_bytes)
     pool_batches = max(2, min(BATCHES_IN_POOL, shuffle_records // batch_size // 4))
     if options.buckets:
@@ -94,7 +97,8 @@ def plan_budget(request: Request, batch_size: int) -> Budget:
         pool_batches=pool_batches,
         parallel_batches=parallel,
         prefetch_batches=max(1, min(_MAX_PREFETCH, prefetch)),
-        shard_buffer_bytes=int(_FETCH_SHARE * memory / (2 * open_shards)),
+        open_files=open_files,
+        shard_buffer_bytes=int(_FETCH_SHARE * memory / open_files),
     )
 
 

@@ -57,9 +57,7 @@ class Interleave:
             self.threads = min(self.threads, 2 * usable_cores())
         self._is_native = not cached and tensorflow_reads(request.folder)
         if self._is_native and request.folder.is_remote:
-            # tf.data opens twice as many shards ahead as it reads from.
-            open_files = min(len(request.shards), 3 * budget.open_shards)
-            warn_of_buffers(open_files, request.options.memory_mb)
+            warn_of_buffers(budget.open_files, request.options.memory_mb)
         host, hosts = request.options.host
         # The host's stretch of the shards laid end to end. It may begin and end inside a shard.
         self._first = request.examples * host // hosts

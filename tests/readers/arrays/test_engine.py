@@ -11,6 +11,7 @@ import tensorflow as tf
 from PIL import Image
 
 from readers import DatasetError, open_dataset
+from readers.arrays import buffers
 from readers.order import budget
 from tests.building import quick_build
 from tests.files import ROOT, environment, tensorflow_records
@@ -119,8 +120,9 @@ def test_normalising_while_decoding_equals_the_transform_afterwards(way, data, o
 
 
 @each_face
-@pytest.mark.parametrize("data", [lambda: clips(frames=20000), lambda: pictures(masks=True)])
-def test_whatever_a_caller_keeps_of_a_batch_never_changes(way, data):
+@pytest.mark.parametrize("data", [clips, lambda: pictures(masks=True)])
+def test_whatever_a_caller_keeps_of_a_batch_never_changes(way, data, monkeypatch):
+    monkeypatch.setattr(buffers, "_LEAST_BYTES", 1)
     data, name = data(), data().kind
     options = {"epochs": 8} | ({"crop": "random_resized"} if name == "image" else {})
     if way == "numpy":
@@ -142,7 +144,7 @@ def test_whatever_a_caller_keeps_of_a_batch_never_changes(way, data):
 
 
 def test_memory_that_nobody_sees_is_used_again():
-    made = pictures().batches("train", 4, epochs=40)
+    made = pictures().batches("train", 12, epochs=60)
     # Holding the blocks keeps the allocator from giving out the same address by itself.
     blocks = [batch["image"].base.base.obj for batch in made]
     assert len({id(block) for block in blocks}) < len(blocks) / 3
