@@ -15,6 +15,9 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
+# Half a second's work at the first call, which each of a DataLoader's workers would do again.
+cpu_target.target_context.refresh()
+
 if hasattr(os, "register_at_fork"):
     # A child that is forked while a thread compiles would wait for that thread for ever.
     os.register_at_fork(
