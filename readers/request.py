@@ -11,7 +11,7 @@ from .errors import DatasetError, OptionError
 from .format.identity import check_shards
 from .format.manifest import Manifest, read_manifest
 from .format.shards import Shard, list_shards, stat_shard
-from .format.transform import Fitted
+from .format.transform import Fitted, transform_outputs
 from .io import Folder
 from .metadata import Metadata
 from .options import OPTION_NAMES, Names, Options, as_names, count_steps, parse_options
@@ -54,7 +54,11 @@ class Request:
         if not self.options.normalize:
             return {}
         fitted = Fitted.of(self.manifest)
-        raw = {name for inputs in fitted.preprocessing_fn.values() for name in inputs}
+        needs = transform_outputs(self.manifest)
+        running = [
+            needs[out] for out in fitted.preprocessing_fn if self.features.keys() >= {*needs[out]}
+        ]
+        raw = {name for inputs in running for name in inputs}
         names = (fitted.normalization.keys() & self.features.keys()) - raw
         return {name: fitted.media_scaling(name) for name in names}
 

@@ -1,7 +1,7 @@
 """What the engine's compiled loops share. Numba compiles them on first use, and keeps the result.
 
 Numba's cache notices a change only in a function's own file. So a compiled function calls none
-from another file, and after a change to this one, `*.nbi` must be deleted.
+from another file. After a change to this one, or to a constant that they import, delete `*.nbi`.
 """
 
 import ctypes
@@ -14,6 +14,11 @@ from llvmlite import ir
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic
+
+from ..errors import DatasetError
+
+if numba.config.DISABLE_JIT:
+    raise DatasetError("The reader's loops run only when compiled. Unset NUMBA_DISABLE_JIT.")
 
 # Half a second's work at the first call, which each of a DataLoader's workers would do again.
 cpu_target.target_context.refresh()
@@ -29,6 +34,8 @@ if hasattr(os, "register_at_fork"):
 
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     """The result runs without the GIL, and checks no index."""
+    # The cache is named after this, and must not serve a copy of the package under another name.
+    function.__qualname__ = f"{__package__}.{function.__name__}"
     options = {"nogil": True, "error_model": "numpy"}
     try:
         return numba.njit(cache=True, **options)(function)

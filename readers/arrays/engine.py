@@ -9,7 +9,7 @@ import functools
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, starmap
 from typing import Any
 
 import numpy as np
@@ -79,8 +79,8 @@ class Engine:
         wanted |= request.features
         self._names, self._keys = list(wanted), _keys(wanted)
         self._has_label = wanted.get("label", {}).get("type") == "label"
-        self._scaling = dict(request.media_scaling)
-        if "image" in self._scaling:
+        self._scaling = dict.fromkeys(request.features, UNSCALED) | request.media_scaling
+        if "image" in request.media_scaling:
             values = request.image_size[1] * request.features["image"]["channels"]
             means, factors = self._scaling["image"]
             self._scaling["image"] = np.resize(means, values), np.resize(factors, values)
@@ -102,9 +102,8 @@ class Engine:
             records = self.source.read(wanted, self._buffers)
         table = np.zeros((2, len(self._names), len(records.numbers)), np.int64)
         with self._naming(records):
-            if (
-                row := fields.find_spans(records.addresses, records.lengths, self._keys, table)
-            ) >= 0:
+            row = fields.find_spans(records.addresses, records.lengths, self._keys, table)
+            if row >= 0:
                 raise Misfit(row, "it is not a tf.train.Example with such features")
             spans = {name: Spans(table[0, n], table[1, n]) for n, name in enumerate(self._names)}
             sizes_px = np.empty((0, 2), np.int64)
@@ -113,9 +112,8 @@ class Engine:
                 # Crops are worked out in float32, which is exact up to here.
                 require(((sizes_px > 0) & (sizes_px <= 2**24)).all(axis=1), "image_shape is wrong")
         if self._has_label:
-            differs = (
-                spans["label"].ints(1, -1)[0][:, 0] != self.source.index["label"][records.numbers]
-            )
+            listed = self.source.index["label"][records.numbers]
+            differs = spans["label"].ints(1, -1)[0][:, 0] != listed
             if differs.any():
                 raise foreign(self._shard(records, int(differs.argmax())))
         return Parsed(records, spans, sizes_px)
@@ -124,14 +122,14 @@ class Engine:
         """`boxes` are those of `crop_boxes`. Media is normalised if asked. Strings are bytes."""
         request, batch = self._request, {}
         with self._naming(parsed.records):
+            for name in filter(request.features.__contains__, _PICTURES):
+                layout = np.column_stack([parsed.sizes_px, boxes, flips]).astype(np.int64)
+                batch[name] = out = self._room_for(name, len(layout))
+                inputs = request.features[name], parsed.spans[name], layout, self._scaling[name]
+                self._share(functools.partial(fill_pictures, *inputs, out), len(layout))
             for name, feature in request.features.items():
-                spans, scaling = parsed.spans[name], self._scaling.get(name, UNSCALED)
-                if feature["type"] in _PICTURES:
-                    layout = np.column_stack([parsed.sizes_px, boxes, flips]).astype(np.int64)
-                    batch[name] = out = self._room_for(name, len(layout))
-                    work = functools.partial(fill_pictures, feature, spans, layout, scaling, out)
-                    self._share(work, len(layout))
-                else:
+                if name not in batch:
+                    spans, scaling = parsed.spans[name], self._scaling[name]
                     batch[name], extra = decode_column(request, name, spans, scaling, self._buffers)
                     if extra_name := companion(name, feature):
                         batch[extra_name] = extra
@@ -154,15 +152,14 @@ class Engine:
         feature, shape = self._request.features[name], (count, *self._request.image_size)
         if feature["type"] == "mask":
             return self._buffers.empty(name, shape, np.int32)
-        dtype = np.float32 if name in self._scaling else np.uint8
+        dtype = np.float32 if len(self._scaling[name][0]) else np.uint8
         return self._buffers.empty(name, (*shape, feature["channels"]), dtype)
 
     def _share(self, work: Callable[[range], None], count: int) -> None:
         """Shares a batch's rows among threads, where memory allows fewer batches than cores."""
         parts = min(self._budget.threads_for_batch, count)
-        own, *others = (
-            range(a, b) for a, b in pairwise(count * n // parts for n in range(parts + 1))
-        )
+        edges = [count * part // parts for part in range(parts + 1)]
+        own, *others = starmap(range, pairwise(edges))
         helped = [self._helpers.get().submit(work, rows) for rows in others]
         try:
             work(own)

@@ -100,8 +100,7 @@ def fill_pictures(
 ) -> None:
     """Fills `rows` of the batch `out`. `layout` has each picture's height, width, box and flip."""
     depth = pixel_bytes(feature)
-    places = layout.copy()
-    places[:, 0] = spans.addresses
+    places = np.column_stack([spans.addresses, layout[:, 1:]])
     if feature["type"] == "image":
         out = out.reshape(*out.shape[:2], -1).view(np.uint8)
 

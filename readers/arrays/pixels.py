@@ -75,7 +75,7 @@ def _copy_row(address: int, channels: int, flip: bool, out: np.ndarray) -> None:
         for at in range(3, last, 3):
             pixel = numba.carray(pointer(address + last - at), 1, np.uint32)[0]
             numba.carray(pointer(target + at), 1, np.uint32)[0] = pixel
-    for at in range(0, len(out), done + channels):
+    for at in range(0, len(out), done + channels):  # Every pixel, or only those two.
         for channel in range(channels):
             out[at + channel] = source[last - at + channel]
 
@@ -94,7 +94,7 @@ def fill_images(
         corner = address + top * stride + left * channels
         resizing = height != rows or width != columns
         filtered = height > int(rows * MAX_PLAIN_SHRINK) or width > int(columns * MAX_PLAIN_SHRINK)
-        ys, y_weights = _taps(height, rows if resizing else 1, filtered, flip < 0)
+        ys, y_weights = _taps(height, rows if resizing else 1, filtered, np.bool_(False))
         xs, x_weights = _taps(width, columns if resizing else 1, filtered, flip != 0)
         mixed = np.zeros(width * channels + 4, np.float32)
         for x in range(len(xs)):

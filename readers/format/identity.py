@@ -9,6 +9,7 @@ import io
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import islice
 
 import google_crc32c
 import numpy as np
@@ -22,8 +23,9 @@ from .shards import Shard, foreign, load_index, naming, stat_shard
 
 _PREFIX_BYTES = 64
 _SMALL_BYTES = 1 << 20
-# Enough for several hundred thousand records in the page cache. A slow disk must not hold up
-# the first step for minutes, so the shards that remain are judged by their heads.
+_TELLING_RECORDS = 256
+# A slow disk must not hold up the first step for minutes. The shards that remain after this
+# long are judged by their heads.
 _EXACT_FOR_S = 1.0
 
 
@@ -66,13 +68,16 @@ def _identify(shard: Shard, deadline: float) -> Shard:
 
 
 def _agrees_with_index(shard: Shard, head: bytes) -> bool:
-    """Compares the lengths and labels of the first records, where the manifest has no more."""
+    """Compares the lengths and labels of the first records, where the manifest has no more.
+
+    Lengths tell even for clips of one duration: an id takes nine bytes or ten, as a coin falls.
+    """
     found = []
     with (
         contextlib.suppress(DatasetError),  # The head ends in the middle of a record.
         decompressing(io.BytesIO(head), shard.compression, shard.path) as stream,
     ):
-        for record in read_records(stream, shard.path):
+        for record in islice(read_records(stream, shard.path), _TELLING_RECORDS):
             found.append((len(record), stored_label(record)))
     index = load_index(shard)
     if shard.compression == "none" and int.from_bytes(head[:8], "little") != index["length"][0]:

@@ -5,6 +5,7 @@ the engine is called twice. What it holds between the calls waits under a ticket
 """
 
 import itertools
+from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -19,6 +20,7 @@ from ..ops.crops import DRAWS
 from ..order.budget import plan_engine
 from ..order.schedule import Schedule
 from ..request import Request
+from .callbacks import from_generator, numpy_function
 from .decode import decode_batch
 from .images import draw_crops
 
@@ -46,13 +48,17 @@ class Indexed:
             return tf.data.Dataset.zip(tf.data.Dataset.range(first, stop), none)
 
         def fetch(first: int, stop: int) -> Iterator[tuple[int, np.int64]]:
-            for step, fetch in self._engine.ahead(range(first, stop), self._schedule.numbers):
-                yield step, self._hold(fetch)
+            tickets: deque[np.int64] = deque(maxlen=self.budget.batches_ahead + 1)
+            try:
+                for step, fetch in self._engine.ahead(range(first, stop), self._schedule.numbers):
+                    tickets.append(self._hold(fetch))
+                    yield step, tickets[-1]
+            except GeneratorExit:  # The iterator was dropped, and may not have taken the last.
+                for ticket in tickets:
+                    self._held.pop(int(ticket), None)
+                raise
 
-        spec = tf.TensorSpec([], tf.int64)
-        return tf.data.Dataset.from_generator(
-            fetch, args=(first, stop), output_signature=(spec,) * 2
-        )
+        return from_generator(fetch, (first, stop), (tf.TensorSpec([], tf.int64),) * 2)
 
     def _parse(self, step: np.ndarray, ticket: np.ndarray) -> Any:
         fetch = self._held.pop(int(ticket), None)
@@ -79,12 +85,12 @@ class Indexed:
 
         types = [tf.int64, *(spec.dtype for spec in specs.values())]
         if self._request.has_pictures:
-            ticket, sizes = tf.numpy_function(first_half, [step, ticket], [tf.int64] * 2)
+            ticket, sizes = numpy_function(first_half, [step, ticket], [tf.int64] * 2)
             sizes = tf.ensure_shape(sizes, [None, 2])
             crops = draw_crops(self._request, sizes, draw(tf.shape(sizes)[0]))
-            results = tf.numpy_function(second_half, [step, ticket, *crops], types)
+            results = numpy_function(second_half, [step, ticket, *crops], types)
         else:
-            results = tf.numpy_function(whole, [step, ticket], types)
+            results = numpy_function(whole, [step, ticket], types)
         valid, *values = tf.nest.flatten(results)
         pairs = zip(specs.items(), values, strict=True)
         return {name: tf.ensure_shape(value, spec.shape) for (name, spec), value in pairs}, valid

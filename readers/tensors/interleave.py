@@ -14,6 +14,7 @@ from ..options import count_steps
 from ..order.budget import Budget
 from ..order.permutation import derive_key
 from ..request import Request
+from .callbacks import from_generator
 from .gcs import tensorflow_reads, warn_of_buffers
 from .seeding import shuffle
 
@@ -124,10 +125,7 @@ class Interleave:
             while block := list(islice(records, size)):
                 yield np.array(block, object)
 
-        spec = tf.TensorSpec([None], tf.string)
-        return tf.data.Dataset.from_generator(
-            stream, args=(shard, start, count), output_signature=spec
-        )
+        return from_generator(stream, (shard, start, count), tf.TensorSpec([None], tf.string))
 
     def _blocks(self, shard: Any, start: Any, count: Any) -> Any:
         """`count` records of a shard from `start` on, a few at a time: threads meet less often."""

@@ -14,6 +14,7 @@ from ..order.permutation import derive_key
 from ..order.schedule import FOR_EVER
 from ..request import Request, make_request, warn_of_idle_hosts
 from ..selection import deliver, weigh
+from .callbacks import numpy_function
 from .decode import decode_batch
 from .interleave import Interleave
 from .seeding import iteration_number
@@ -87,7 +88,7 @@ def _interleaved(data: Metadata, request: Request, batch_size: int, steps: int) 
 
     def make(step: Any, records: Any, valid: Any) -> Any:
         if cache:
-            records = tf.numpy_function(cache.read_bytes, [records], tf.string)
+            records = numpy_function(cache.read_bytes, [records], tf.string)
         records = tf.ensure_shape(records, [maker.count])
         draws = maker.draws(step, tf.size(records)) if request.has_pictures else None
         return maker.finish(step, decode_batch(request, records, draws), valid)

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import shutil
 import subprocess
 import sys
 
@@ -210,3 +211,32 @@ def test_records_that_are_not_as_the_manifest_says_name_their_shard(data, name, 
     data.features[name].update(change)
     with pytest.raises(DatasetError, match=r"train-\d+-of-\d+\.tfrecord: a record does not hold"):
         read("numpy", data, "train", 5)
+
+
+def test_media_that_a_users_function_would_take_is_normalised_when_that_does_not_run():
+    data, options = open_dataset(pictures().root), {"normalize": True, "supervised": True}
+    expected = read("numpy", data, "train", 5, **options)
+    data.manifest["transform"] = {
+        "normalization": data.manifest["normalization"],
+        "preprocessing_fn": {"mixed": ["image", "n"]},
+    }
+    np.testing.assert_equal(read("numpy", data, "train", 5, **options), expected)
+    with pytest.raises(DatasetError, match="only TensorFlow can run it"):
+        read("numpy", data, "train", 5, normalize=True)
+
+
+def test_pictures_come_first_in_a_batch():
+    assert list(next(pictures(masks=True).batches("train", 2)))[:2] == ["image", "mask"]
+
+
+@pytest.mark.slow
+def test_a_copy_of_the_package_works_under_another_name(tmp_path):
+    next(clips().batches("train", 4))
+    shutil.copytree(ROOT / "readers", tmp_path / "mine" / "readers")
+    code = f"""
+import sys
+sys.modules["readers"] = None
+from mine.readers import open_dataset
+assert len(list(open_dataset({clips().root!r}).batches("train", 4))) == 10
+"""
+    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
