@@ -105,8 +105,12 @@ class Proxy(http.server.ThreadingHTTPServer):
         self.delay_s = 0
         self.fault_for = lambda request: None
         self.waiting = self.most_waiting = self.answered_bytes = 0
-        self.lock = threading.Lock()
-        self.tls = None
+        self.lock = threading.Condition()
+        self.awaited, self.tls = 0, None
+
+    def hold_until_waiting(self, count):
+        """Answers nothing until that many requests wait at once, or a minute has passed."""
+        self.awaited, self.most_waiting = count, 0
 
     def serve_tls(self, folder):
         """Also answers https://, for itself and as an `https_proxy`. Gives its certificate.
@@ -126,6 +130,12 @@ class Proxy(http.server.ThreadingHTTPServer):
         rng = random.Random(0)
         self.fault_for = lambda _: rng.choice(self.FAULTS) if rng.random() < share else None
 
+    def slow_down_after(self, requests, delay_s):
+        def watch(_):
+            self.delay_s = delay_s * (len(self.seen) > requests)
+
+        self.fault_for = watch
+
     def count(self, method, part=""):
         return sum(request.method == method and part in request.path for request in self.seen)
 
@@ -137,6 +147,7 @@ class Proxy(http.server.ThreadingHTTPServer):
 class _Relay(http.server.BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
+    is_tunnel = False
 
     def handle(self):
         with self.server.lock:
@@ -156,6 +167,7 @@ class _Relay(http.server.BaseHTTPRequestHandler):
 
     def do_CONNECT(self):
         self.answer(200, [], b"")
+        self.is_tunnel = True
         self.handle_tls()
 
     def relay(self):
@@ -167,6 +179,9 @@ class _Relay(http.server.BaseHTTPRequestHandler):
                 proxy.faults.append(fault)
             proxy.waiting += 1
             proxy.most_waiting = max(proxy.most_waiting, proxy.waiting)
+            proxy.lock.notify_all()
+            if not proxy.lock.wait_for(lambda: proxy.most_waiting >= proxy.awaited, 60):
+                proxy.awaited = 0
         time.sleep(proxy.delay_s)
         with proxy.lock:
             proxy.waiting -= 1
@@ -175,7 +190,7 @@ class _Relay(http.server.BaseHTTPRequestHandler):
         if fault and fault.isdigit():
             return self.answer(int(fault), [("Content-Length", "0")], b"")
         headers = {k: v for k, v in self.headers.items() if k.lower() != "expect"}
-        if isinstance(self.connection, ssl.SSLSocket):
+        if self.is_tunnel:
             del headers["Host"]  # The emulator serves objects only under its own name.
         self.upstream.request(self.command, self.path, body, headers)
         response = self.upstream.getresponse()

@@ -111,13 +111,13 @@ def test_inspect_verify_and_a_second_build_work_on_a_url(fsdd, counted):
 
 
 @s3
-def test_an_interleaved_read_takes_one_request_for_each_shard(fsdd, counted):
+def test_an_interleaved_read_takes_a_few_requests_for_each_shard(fsdd, counted):
     with servers.proxied() as proxy:
         batches = list(open_dataset(counted[0]).tf_dataset("train", 64, normalize=True))
     expected = list(open_dataset(fsdd[2]).tf_dataset("train", 64))
     assert [list(b["id"].numpy()) for b in batches] == [list(b["id"].numpy()) for b in expected]
     shards = len(manifest_of(fsdd[2])["splits"]["train"]["shards"])
-    assert proxy.count("GET", ".tfrecord") == shards
+    assert shards < proxy.count("GET", ".tfrecord") <= 4 * shards
     assert proxy.count("HEAD", ".tfrecord") <= shards
 
 

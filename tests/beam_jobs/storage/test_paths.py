@@ -6,8 +6,6 @@ import sys
 import pytest
 
 from beam_jobs import UsageError, storage
-from readers import files
-from readers.errors import DatasetError
 
 
 @pytest.mark.parametrize(
@@ -53,9 +51,6 @@ def test_a_tree_is_listed_through_links_but_not_round_a_loop(tmp_path):
 
 
 def test_a_missing_extra_is_named(monkeypatch):
-    monkeypatch.setitem(sys.modules, "fsspec", None)
     monkeypatch.setitem(sys.modules, "beam_jobs.storage.s3", None)
-    with pytest.raises(DatasetError, match=r"\[s3\]"):
-        files.read_bytes("s3://b/manifest.json")
     with pytest.raises(UsageError, match=r"\[beam,s3\]"):
         storage.read_bytes("s3://b/a.wav")

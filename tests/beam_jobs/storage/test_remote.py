@@ -7,8 +7,6 @@ import pytest
 
 from beam_jobs import BuildError, UsageError, storage
 from beam_jobs.storage import clients, remote
-from readers import files, remote_files
-from readers.errors import DatasetError
 from tests import servers
 
 STORES = {
@@ -38,7 +36,6 @@ def url(scheme):
 @pytest.fixture
 def proxy(scheme, monkeypatch):
     monkeypatch.setattr(clients, "WAITS_S", (0.001,) * len(clients.WAITS_S))
-    monkeypatch.setattr(remote_files, "_FIRST_WAIT_S", 0.001)
     with servers.proxied(STORES[scheme][1]) as proxy:
         yield proxy
 
@@ -79,7 +76,7 @@ def test_prefixes_look_like_folders(url):
     storage.remove(f"{url}/never there")
     storage.remove_tree(f"{url}/a")
     assert sorted(entry.name for entry in storage.list_tree(url)) == ["ab", "d/e"]
-    for attempt in (storage.read_bytes, files.read_bytes, lambda p: storage.move(p, f"{p}2")):
+    for attempt in (storage.read_bytes, lambda p: storage.move(p, f"{p}2")):
         with pytest.raises(FileNotFoundError):
             attempt(f"{url}/c")
 
@@ -113,23 +110,12 @@ def test_a_file_of_any_size_takes_one_request_and_connections_are_reused(url, pr
     assert proxy.connections == connections
 
 
-@pytest.mark.parametrize("open_file", [storage.open_read, files.open_file])
-def test_seeks_in_a_large_file_read_what_a_disk_would(url, open_file):
+def test_seeks_in_a_large_file_read_what_a_disk_would(url):
     storage.write_bytes(f"{url}/large", LARGE)
-    with open_file(f"{url}/large") as file:
+    with storage.open_read(f"{url}/large") as file:
         for offset in (9_000_000, 5, 1_500_000, len(LARGE) - 7, len(LARGE), len(LARGE) + 9, 0):
             file.seek(offset)
             assert file.read(1000) == LARGE[offset : offset + 1000]
-
-
-def test_the_reader_gets_ranges_and_sizes(url):
-    storage.write_bytes(f"{url}/f", b"0123456789")
-    assert [files.read_range(f"{url}/f", *span) for span in ((2, 3), (8, 9), (3, 0))] == [
-        b"234",
-        b"89",
-        b"",
-    ]
-    assert [files.size_of(path) for path in (f"{url}/f", f"{url}/g", url)] == [10, None, None]
 
 
 def test_files_are_read_ahead_many_at_a_time_and_only_once(url, proxy):
@@ -151,7 +137,6 @@ def test_every_request_survives_a_passing_fault(url, proxy, fault):
     assert storage.read_bytes(f"{url}/moved") == b"small"
     assert storage.read_bytes(f"{url}/large") == LARGE
     assert [entry.name for entry in storage.list_tree(url)] == ["large", "moved"]
-    assert files.read_bytes(f"{url}/large") == LARGE
     assert len(proxy.faults) >= 5
 
 
@@ -173,11 +158,10 @@ def test_a_failure_that_a_decoder_swallows_comes_back_on_closing(url, proxy):
             f.read(1)
 
 
-@pytest.mark.parametrize("open_file", [storage.open_read, files.open_file])
-def test_an_object_replaced_midway_is_not_spliced(url, open_file):
+def test_an_object_replaced_midway_is_not_spliced(url):
     storage.write_bytes(f"{url}/large", LARGE)
-    replaced = pytest.raises((BuildError, DatasetError), match="replaced while being read")
-    with replaced, open_file(f"{url}/large") as file:
+    replaced = pytest.raises(BuildError, match="replaced while being read")
+    with replaced, storage.open_read(f"{url}/large") as file:
         storage.write_bytes(f"{url}/large", LARGE[::-1])
         file.seek(9_000_000)
         file.read(1)

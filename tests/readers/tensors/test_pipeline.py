@@ -2,12 +2,14 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
+import fsspec
 import numpy as np
 import pytest
 import tensorflow as tf
 
-from readers import files
+from readers import open_dataset
 from scripts.benchmarks import reader_limits
 from tests.files import ROOT
 from tests.readers.samples import clips, columns, numbers, pictures, read
@@ -54,22 +56,15 @@ def test_interleave_order_holds_no_python():
 
 
 @pytest.mark.parametrize("compression", ["none", "gzip"])
-def test_a_store_is_streamed_in_the_same_order_with_one_request_a_shard(compression, monkeypatch):
-    from readers import open_dataset, remote_files
-
-    data, opened = clips(compression=compression), []
+def test_a_store_is_streamed_in_the_same_order(compression, request):
+    data, url = clips(compression=compression), f"memory://{compression}"
+    store, root = fsspec.filesystem("memory"), Path(data.root)
+    request.addfinalizer(lambda: store.rm(url, recursive=True))
+    for path in filter(Path.is_file, root.rglob("*")):
+        store.pipe_file(f"{url}/{path.relative_to(root)}", path.read_bytes())
     options = {"host": (1, 3), "remainder": "pad", "epochs": 1}
     expected = numbers(read("interleave", data, "train", 7, **options))
-    for name in ("read_bytes", "size_of", "open_file"):
-
-        def from_disk(path, name=name):
-            opened.extend([path] * (name == "open_file"))
-            return getattr(files, name)(path.removeprefix("s3://bucket"))
-
-        monkeypatch.setattr(remote_files, name, from_disk)
-    remote = open_dataset(f"s3://bucket{data.root}/")
-    assert numbers(read("interleave", remote, "train", 7, **options)) == expected
-    assert 2 <= len(opened) <= 4
+    assert numbers(read("interleave", open_dataset(f"{url}/"), "train", 7, **options)) == expected
 
 
 @pytest.mark.slow
@@ -80,6 +75,9 @@ data = readers.open_dataset({clips().root!r})
 made = [data.tf_dataset("train", 4, epochs=None, order=o) for o in ("indexed", "interleave")]
 running = [iter(dataset) for dataset in (*made, data.batches("train", 4, epochs=None))]
 print([len(next(batches)["n"]) for batches in running])
+photos = readers.open_dataset({pictures("auto").root!r})
+busy = iter(photos.tf_dataset("train", 12, epochs=None, order="indexed", image_size=900))
+next(busy)
 """
     done = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, timeout=300)
     assert (done.returncode, done.stdout) == (0, b"[4, 4, 4]\n"), done.stderr[-2000:]
