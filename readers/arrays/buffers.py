@@ -7,7 +7,7 @@ import contextlib
 import math
 import mmap
 import weakref
-from collections import defaultdict, deque
+from collections import deque
 from typing import Any
 
 import numpy as np
@@ -26,13 +26,21 @@ def _new_block(size: int) -> mmap.mmap:
     return block
 
 
+class _Unused(dict[str, deque[mmap.mmap]]):
+    """Blocks by purpose. A plain dict takes no weak reference."""
+
+
 class Buffers:
-    """It takes no lock, so any thread and any forked child may use it."""
+    """It takes no lock, so any thread and any forked child may use it.
+
+    Unused blocks are kept only while some array is in use. TensorFlow never lets go of a Python
+    function that a dataset has called, and so of its engine.
+    """
 
     def __init__(self, spare: int) -> None:
         """At most `spare` unused blocks are kept for each purpose."""
         self._spare = spare
-        self._free: dict[str, deque[mmap.mmap]] = defaultdict(lambda: deque(maxlen=spare))
+        self._unused = weakref.ref(_Unused())
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Buffers, (self._spare,)
@@ -41,7 +49,9 @@ class Buffers:
         size = math.prod(shape) * np.dtype(dtype).itemsize
         if size < _LEAST_BYTES:
             return np.empty(shape, dtype)
-        free = self._free[purpose]
+        if (unused := self._unused()) is None:
+            self._unused = weakref.ref(unused := _Unused())
+        free = unused.setdefault(purpose, deque(maxlen=self._spare))
         try:
             block = free.pop()
         except IndexError:
@@ -50,5 +60,5 @@ class Buffers:
             block = _new_block(size + size // 4)  # The next batch may be longer.
         # Every view refers to the array that was made from the block, and so keeps it alive.
         lent = np.frombuffer(block, dtype, math.prod(shape))
-        weakref.finalize(lent, free.append, block).atexit = False
+        weakref.finalize(lent, lambda: unused[purpose].append(block)).atexit = False
         return lent.reshape(shape)

@@ -41,7 +41,7 @@ def _decode_pictures(record: bytes, features: dict[str, Any]) -> bytes:
     height, width, _ = values["image_shape"]
     for name in ("image", "mask"):
         if name in features and features[name].get("formats") != ["raw"]:
-            pixels = decode_picture(memoryview(values[name][0]), features[name], height, width)
+            pixels = decode_picture(memoryview(values[name][0]), features[name], (height, width))
             entries[name] = bytes_entry(name, pixels.tobytes())
     joined = b"".join(entries.values())
     return example_header(len(joined)) + joined

@@ -12,6 +12,31 @@ from ..ops.crops import MAX_PLAIN_SHRINK
 from .compiled import blend, compiled, pointer
 
 _HALF = np.float32(0.5)
+_MARKER, _BASELINE_FRAME, _START, _END, _FIRST_TABLE = 0xFF, 0xC0, 0xD8, 0xD9, 0xDB
+# A JPEG's colour is interpolated from the rows around it.
+_MARGIN_PX = 2
+
+
+@compiled
+def cut_jpegs(
+    addresses: np.ndarray, sizes: np.ndarray, layout: np.ndarray, first: int, stop: int
+) -> np.ndarray:
+    """Lowers the height in each baseline JPEG's header to what its box needs. Returns the heights.
+
+    The decoder cannot crop, but it stops where the header says that the picture ends.
+    """
+    heights = np.zeros(len(layout), np.int64)
+    for row in range(first, stop):
+        heights[row], wanted = layout[row, 0], layout[row, 2] + layout[row, 4] + _MARGIN_PX
+        data, at = numba.carray(pointer(addresses[row]), sizes[row], np.uint8), 2
+        if len(data) < 12 or data[1] != _START or data[-1] != _END or wanted >= heights[row]:
+            continue
+        while at + 9 <= len(data) and data[at] == _MARKER and data[at + 1] >= _FIRST_TABLE:
+            at += 2 + 256 * data[at + 2] + data[at + 3]
+        is_frame = at + 9 <= len(data) and data[at] == _MARKER and data[at + 1] == _BASELINE_FRAME
+        if is_frame and 256 * data[at + 5] + data[at + 6] == heights[row]:
+            heights[row], data[at + 5], data[at + 6] = wanted, wanted >> 8, wanted & 0xFF
+    return heights
 
 
 @compiled
@@ -82,13 +107,19 @@ def _copy_row(address: int, channels: int, flip: bool, out: np.ndarray) -> None:
 
 @compiled
 def fill_images(
-    places: np.ndarray, channels: int, means: np.ndarray, factors: np.ndarray, out: np.ndarray
+    places: np.ndarray,
+    channels: int,
+    means: np.ndarray,
+    factors: np.ndarray,
+    out: np.ndarray,
+    first: int,
+    stop: int,
 ) -> None:
     """`out` is the bytes of [picture, row]. They are float32 if a row's `means` are given."""
     rows, count = out.shape[1], len(means) or out.shape[2]
     columns = count // channels
     row_bytes, resized = np.empty(count, np.uint8), np.zeros(count + 4, np.float32)
-    for picture in range(len(places)):
+    for picture in range(first, stop):
         address, stored_width, top, left, height, width, flip = places[picture]
         stride = stored_width * channels
         corner = address + top * stride + left * channels
@@ -121,11 +152,13 @@ def _nearest(position: int, side: int, size: int) -> int:
 
 
 @compiled
-def fill_masks(places: np.ndarray, value_bytes: int, out: np.ndarray) -> None:
+def fill_masks(
+    places: np.ndarray, value_bytes: int, out: np.ndarray, first: int, stop: int
+) -> None:
     """`out` is int32 [picture, row, column]."""
     _, rows, columns = out.shape
     xs = np.empty(columns, np.uint64)
-    for picture in range(len(places)):
+    for picture in range(first, stop):
         address, stored_width, top, left, height, width, flip = places[picture]
         for x in range(columns):
             xs[x] = left + _nearest(columns - 1 - x if flip else x, width, columns)

@@ -5,11 +5,14 @@ A thread that asks for the GIL after that is ended, and its iterator then waits 
 
 import atexit
 import contextlib
+import mmap
 import os
 import time
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 _QUIET_S, _LONGEST_WAIT_S = 0.3, 30
@@ -42,12 +45,29 @@ def numpy_function(function: Callable[..., Any], arguments: Sequence[Any], types
     return tf.numpy_function(_calling()(function), arguments, types)
 
 
-def from_generator(
-    generate: Callable[..., Iterator[Any]], arguments: Sequence[Any], signature: Any
+def generated(
+    generate: Callable[..., Iterator[Any]], arguments: Sequence[Any], types: Any, count: Any
 ) -> Any:
-    def watched(*values: Any) -> Iterator[Any]:
-        items = generate(*values)
-        while (item := _calling()(next)(items, None)) is not None:
-            yield item
+    """The `count` items of `generate(*arguments)`, as a dataset of unknown shapes.
 
-    return tf.data.Dataset.from_generator(watched, args=arguments, output_signature=signature)
+    `Dataset.from_generator` makes the process's allocator return all free memory at once, for
+    good. Every batch then costs its page faults, which is a fifth of the time to read photos.
+    """
+    running: dict[int, Iterator[Any]] = {}
+
+    def begin(*values: Any) -> np.ndarray:
+        # TensorFlow takes an aligned array without a copy, and lets go of it with the iterator.
+        handle = np.frombuffer(mmap.mmap(-1, 8), np.int64)
+        handle[0] = key = id(handle)
+        running[key] = generate(*values)
+        weakref.finalize(handle, running.pop, key).atexit = False
+        return handle
+
+    def advance(handle: np.ndarray) -> Any:
+        return next(running[int(handle[0])])
+
+    def items(_: Any) -> Any:
+        handle = numpy_function(begin, arguments, tf.int64)
+        return tf.data.Dataset.range(count).map(lambda _: numpy_function(advance, [handle], types))
+
+    return tf.data.Dataset.range(1).flat_map(items)

@@ -20,7 +20,7 @@ from ..ops.crops import DRAWS
 from ..order.budget import plan_engine
 from ..order.schedule import Schedule
 from ..request import Request
-from .callbacks import from_generator, numpy_function
+from .callbacks import generated, numpy_function
 from .decode import decode_batch
 from .images import draw_crops
 
@@ -43,22 +43,28 @@ class Indexed:
 
     def steps(self, first: Any, stop: Any) -> Any:
         """A dataset of (step, the ticket of its fetch), which `decode` takes."""
+        steps = tf.data.Dataset.range(first, stop)
         if not isinstance(self._engine.source, RemoteSource):
             none = tf.data.Dataset.from_tensors(np.int64(_NO_TICKET)).repeat()
-            return tf.data.Dataset.zip(tf.data.Dataset.range(first, stop), none)
+            return tf.data.Dataset.zip(steps, none)
 
-        def fetch(first: int, stop: int) -> Iterator[tuple[int, np.int64]]:
+        def fetch(first: int, stop: int) -> Iterator[np.int64]:
             tickets: deque[np.int64] = deque(maxlen=self.budget.batches_ahead + 1)
             try:
                 for step, fetch in self._engine.ahead(range(first, stop), self._schedule.numbers):
                     tickets.append(self._hold(fetch))
-                    yield step, tickets[-1]
+                    if step + 1 == stop:
+                        break
+                    yield tickets[-1]
             except GeneratorExit:  # The iterator was dropped, and may not have taken the last.
                 for ticket in tickets:
                     self._held.pop(int(ticket), None)
                 raise
+            yield tickets[-1]
 
-        return from_generator(fetch, (first, stop), (tf.TensorSpec([], tf.int64),) * 2)
+        span = [tf.convert_to_tensor(end, tf.int64) for end in (first, stop)]
+        tickets = generated(fetch, span, tf.int64, span[1] - span[0])
+        return tf.data.Dataset.zip(steps, tickets)
 
     def _parse(self, step: np.ndarray, ticket: np.ndarray) -> Any:
         fetch = self._held.pop(int(ticket), None)

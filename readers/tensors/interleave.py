@@ -14,7 +14,7 @@ from ..options import count_steps
 from ..order.budget import Budget
 from ..order.permutation import derive_key
 from ..request import Request
-from .callbacks import from_generator
+from .callbacks import generated
 from .gcs import tensorflow_reads, warn_of_buffers
 from .seeding import shuffle
 
@@ -64,9 +64,12 @@ class Interleave:
         self._first = request.examples * host // hosts
         self._count = request.examples * (host + 1) // hosts - self._first
 
-    def _stored_blocks(self, shard: Any, start: Any, count: Any) -> Any:
+    def _stored_records(self, shard: Any, path: Any, start: Any, count: Any) -> Any:
+        """None, unless the file still begins as the one that was checked.
+
+        TensorFlow cannot pin a generation, but an object that is replaced later fails a checksum.
+        """
         shards, compression = self._request.shards, self._request.manifest["compression"]
-        path = tf.gather([shard.path for shard in shards], shard)
         record_bytes = shards[0].record_bytes // shards[0].examples
         buffer_bytes = min(_MAX_READ_BUFFER_BYTES, 16 * self._budget.block_records * record_bytes)
         if compression == "none" and record_bytes >= _UNBUFFERED_FROM_BYTES:
@@ -78,19 +81,20 @@ class Interleave:
         def is_ours(record: Any) -> Any:
             return tf.equal(tf.strings.substr(record, 0, tf.strings.length(prefix)), prefix)
 
-        # No records, unless the file still begins as the one that was checked. TensorFlow cannot
-        # pin a generation, but an object that is replaced later fails a record's checksum.
         if self._request.folder.is_remote:
             # In one pass, since each opening of an object fills a buffer of up to 64 MB.
             stored = _file_records(path, compression, buffer_bytes)
             numbered = stored.batch(self._budget.block_records).enumerate()
             checked = numbered.take_while(lambda n, block: tf.logical_or(n > 0, is_ours(block[0])))
-            records = checked.map(lambda _, block: block).unbatch().skip(start).take(count)
-        else:
-            first = _file_records(path, compression, buffer_bytes * (compression != "none")).take(1)
-            records = first.filter(is_ours).flat_map(
-                lambda _: _file_records(path, compression, buffer_bytes).skip(start).take(count)
-            )
+            return checked.map(lambda _, block: block).unbatch().skip(start).take(count)
+        first = _file_records(path, compression, buffer_bytes * (compression != "none")).take(1)
+        return first.filter(is_ours).flat_map(
+            lambda _: _file_records(path, compression, buffer_bytes).skip(start).take(count)
+        )
+
+    def _stored_blocks(self, shard: Any, start: Any, count: Any) -> Any:
+        path = tf.gather([shard.path for shard in self._request.shards], shard)
+        records = self._stored_records(shard, path, start, count)
         blocks = records.batch(self._budget.block_records)
 
         # TensorFlow's errors name no file, and a shard cut between two records raises none. So
@@ -125,7 +129,8 @@ class Interleave:
             while block := list(islice(records, size)):
                 yield np.array(block, object)
 
-        return from_generator(stream, (shard, start, count), tf.TensorSpec([None], tf.string))
+        blocks = generated(stream, (shard, start, count), tf.string, -(-count // size))
+        return blocks.map(lambda block: tf.ensure_shape(block, [None]))
 
     def _blocks(self, shard: Any, start: Any, count: Any) -> Any:
         """`count` records of a shard from `start` on, a few at a time: threads meet less often."""

@@ -18,7 +18,7 @@ import numpy as np
 import simplejpeg
 from PIL import Image
 
-from readers.arrays.images import decode_picture
+from readers.arrays.pixels import cut_jpegs
 from readers.ops.crops import DRAWS, crop_boxes
 from scripts.benchmarks.peers.inputs import find_files
 from scripts.benchmarks.peers.synthetic import make_photo
@@ -42,9 +42,10 @@ def encoded(photo: Image.Image, quality: int = 90, **options: int) -> bytes:
 
 
 def as_read(photo: Image.Image, box: Box, quality: int = 90) -> tuple[int, Decoder]:
-    data, feature = bytearray(encoded(photo, quality)), {"type": "image", "channels": 3}
-    arguments = memoryview(data), feature, photo.height, photo.width, box[0] + box[2], ROOM
-    return len(data), lambda: decode_picture(*arguments)
+    data = np.frombuffer(encoded(photo, quality), np.uint8).copy()
+    span = np.array([data.ctypes.data]), np.array([len(data)])
+    cut_jpegs(*span, np.array([[photo.height, photo.width, *box, 0]]), 0, 1)
+    return len(data), lambda: simplejpeg.decode_jpeg(data, buffer=ROOM, strict=False)
 
 
 def whole(photo: Image.Image, box: Box) -> tuple[int, Decoder]:

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import weakref
 
 import numpy as np
 import pytest
@@ -149,6 +150,16 @@ def test_memory_that_nobody_sees_is_used_again():
     # Holding the blocks keeps the allocator from giving out the same address by itself.
     blocks = [batch["image"].base.base.obj for batch in made]
     assert len({id(block) for block in blocks}) < len(blocks) / 3
+
+
+def test_unused_memory_goes_back_with_the_last_array():
+    pool = buffers.Buffers(4)
+    first, second = (pool.empty("image", (1 << 20,), np.uint8) for _ in range(2))
+    block = weakref.ref(first.base.base.obj)
+    del first
+    assert block() is not None
+    del second
+    assert block() is None
 
 
 @each_face
