@@ -12,35 +12,15 @@ import pytest
 
 from readers import DatasetError, open_dataset
 from readers.format.edits import find_edit
-from readers.format.index import decode_index
 from readers.format.manifest import HEAD_BYTES, parse_manifest
 from readers.format.side_files import side_files
 from readers.verify import verify
 from tests.building import quick_build
 from tests.files import ROOT, class_folders, manifest_of, shardwright
 from tests.readers.samples import clips, columns, pictures
+from tests.readers.test_damage import DAMAGES, INDEX, OTHER, SHARD, copy_of, flip
 
 RELEASED = ROOT / "tests" / "format_1"
-SHARD, OTHER = "train-00002-of-00006.tfrecord", "train-00003-of-00006.tfrecord"
-INDEX = "index/train-00002-of-00006.npy"
-
-
-def copy_of(data, tmp_path):
-    return Path(shutil.copytree(data.root, tmp_path / "out", dirs_exist_ok=True))
-
-
-def flip(path, at):
-    data = bytearray(path.read_bytes())
-    data[at] ^= 1 << at % 8
-    path.write_bytes(data)
-
-
-def cut_between_records(path):
-    index = decode_index((path.parent / INDEX).read_bytes(), INDEX)
-    path.write_bytes(path.read_bytes()[: index["offset"][-1]])
-
-
-DAMAGES = {"missing": Path.unlink, "cut": cut_between_records, "flipped": lambda p: flip(p, 300)}
 
 
 @pytest.mark.parametrize("compression", ["none", "gzip", "zlib"])

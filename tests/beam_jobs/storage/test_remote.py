@@ -8,35 +8,17 @@ import pytest
 from beam_jobs import BuildError, UsageError, storage
 from beam_jobs.storage import clients, remote
 from tests import servers
+from tests.readers.conftest import scheme as scheme
+from tests.readers.conftest import url as url
+from tests.readers.stores import STORES
 
-STORES = {
-    "s3": ("object_store", "AWS_ENDPOINT_URL"),
-    "gs": ("gcs_emulator", "STORAGE_EMULATOR_HOST"),
-}
 LARGE = random.Random(0).randbytes(remote.SMALL_BYTES + 4_000_000)
-
-
-@pytest.fixture(
-    scope="module",
-    params=[
-        pytest.param("s3", marks=pytest.mark.object_store),
-        pytest.param("gs", marks=pytest.mark.gcs),
-    ],
-)
-def scheme(request):
-    with servers.running(STORES[request.param][0]):
-        yield request.param
-
-
-@pytest.fixture
-def url(scheme):
-    return servers.new_url(scheme)
 
 
 @pytest.fixture
 def proxy(scheme, monkeypatch):
     monkeypatch.setattr(clients, "WAITS_S", (0.001,) * len(clients.WAITS_S))
-    with servers.proxied(STORES[scheme][1]) as proxy:
+    with servers.proxied(STORES[scheme].variable) as proxy:
         yield proxy
 
 
