@@ -3,6 +3,7 @@
 import pickle
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -121,3 +122,13 @@ def test_grain_takes_examples_and_jax_takes_batches():
     assert sorted(n for batch in source for n in batch["n"]) == list(range(40))
     total = jax.jit(lambda batch: (batch["n"] * batch["weight"]).sum())
     assert sum(map(total, clips().batches("train", 16, remainder="pad"))) == sum(range(40))
+
+
+def test_a_folder_of_links_reads_as_its_files_do(tmp_path):
+    root = Path(clips().root)
+    for file in (path for path in root.rglob("*") if path.is_file()):
+        link = tmp_path / "a::b [c]" / file.relative_to(root)
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.symlink_to(file)
+    linked = open_dataset(tmp_path / "a::b [c]").batches("train", 16)
+    np.testing.assert_equal(list(linked), list(clips().batches("train", 16)))

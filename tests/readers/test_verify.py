@@ -18,9 +18,10 @@ from readers.verify import verify
 from tests.building import quick_build
 from tests.files import ROOT, class_folders, manifest_of, shardwright
 from tests.readers.samples import clips, columns, pictures
-from tests.readers.test_damage import DAMAGES, INDEX, OTHER, SHARD, copy_of, flip
+from tests.readers.test_damage import DAMAGES, INDEX, SHARD, copy_of, flip
 
 RELEASED = ROOT / "tests" / "format_1"
+OTHER = "train-00003-of-00006.tfrecord"
 
 
 @pytest.mark.parametrize("compression", ["none", "gzip", "zlib"])
