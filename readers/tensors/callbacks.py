@@ -5,6 +5,7 @@ A thread that asks for the GIL after that is ended, and its iterator then waits 
 
 import atexit
 import contextlib
+import ctypes
 import mmap
 import os
 import time
@@ -15,6 +16,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+_M_TRIM_THRESHOLD = -1
 _QUIET_S, _LONGEST_WAIT_S = 0.3, 30
 
 _process = os.getpid()
@@ -39,6 +41,12 @@ def _wait_for_quiet() -> None:
     deadline = time.monotonic() + _LONGEST_WAIT_S * (os.getpid() == _process)
     while (now := time.monotonic()) < deadline and (_running or now < _last_ended + _QUIET_S):
         time.sleep(0.02)
+
+
+def keep_no_free_memory() -> None:
+    """Has glibc return freed memory at once from now on, as `Dataset.from_generator` does."""
+    with contextlib.suppress(AttributeError, TypeError):  # Other systems have no such call.
+        ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, 128 << 10)
 
 
 def numpy_function(function: Callable[..., Any], arguments: Sequence[Any], types: Any) -> Any:

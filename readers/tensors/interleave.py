@@ -14,13 +14,16 @@ from ..options import count_steps
 from ..order.budget import Budget
 from ..order.permutation import derive_key
 from ..request import Request
-from .callbacks import generated
+from .callbacks import generated, keep_no_free_memory
 from .gcs import tensorflow_reads, warn_of_buffers
 from .seeding import shuffle
 
 if TYPE_CHECKING:
     from ..arrays.records import Source
 
+# Below this, what the allocator keeps for a store's threads is much of the budget. Requests are
+# then so small that they cost more than the page faults of doing without it.
+_SMALL_MEMORY_MB = 256
 _COMPRESSION_TYPES = {"none": "", "gzip": "GZIP", "zlib": "ZLIB"}
 _MAX_READ_BUFFER_BYTES = 256 << 10
 _MAX_REQUEST_BYTES = 16 << 20
@@ -123,6 +126,8 @@ class Interleave:
     def _streamed_blocks(self, shard: Any, start: Any, count: Any) -> Any:
         shards, size = self._request.shards, self._budget.block_records
         buffer_bytes = self._budget.shard_buffer_bytes
+        if self._options.memory_mb < _SMALL_MEMORY_MB:
+            keep_no_free_memory()
 
         def stream(shard: int, start: int, count: int) -> Iterator[np.ndarray]:
             records = stream_records(shards[shard], int(start), int(count), buffer_bytes)
