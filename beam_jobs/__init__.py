@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from beam_jobs.api import build
+    from beam_jobs.beam.write_dataset import WriteDataset
     from beam_jobs.errors import BuildError, UsageError
     from beam_jobs.recipe import Recipe
-    from beam_jobs.transforms.write_dataset import WriteDataset
 
 __all__ = ["BuildError", "Recipe", "UsageError", "WriteDataset", "build"]
 
@@ -16,7 +16,7 @@ _HOMES = {
     "BuildError": "errors",
     "Recipe": "recipe",
     "UsageError": "errors",
-    "WriteDataset": "transforms.write_dataset",
+    "WriteDataset": "beam.write_dataset",
     "build": "api",
 }
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from beam_jobs.errors import UsageError
-from beam_jobs.progress import Progress
+from beam_jobs.launch.progress import Progress
 from beam_jobs.recipe import Recipe
 from readers import Dataset, open_dataset
 
@@ -44,8 +44,8 @@ def build(
             `.work`, from which the same call goes on.
     """
     check_installed()
-    from beam_jobs.building import run_build
-    from beam_jobs.request import Request
+    from beam_jobs.launch.building import run_build
+    from beam_jobs.launch.request import Request
 
     sources, rows = _tell_apart(source)
     progress = Progress(quiet)

@@ -6,8 +6,8 @@ a pack, and from there into its shard.
 
 import apache_beam as beam
 
-from beam_jobs.job import Job
-from beam_jobs.transforms.steps import Analyze, Assemble, Augment, Ingest, Plan, Publish
+from beam_jobs.beam.steps import Analyze, Assemble, Augment, Ingest, Plan, Publish
+from beam_jobs.workdir.job import Job
 
 
 def write_dataset(

@@ -1,6 +1,19 @@
-"""Counts, sizes and lists as they read in a message."""
+"""Counts, sizes, lists and file names as they read in a message."""
 
+import re
 from collections.abc import Sequence
+
+# Control characters, marks that reverse the direction of text, and undecodable bytes.
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """One line, with whatever a terminal would act on spelt out."""
+    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def printable_lines(text: str) -> str:
+    return "\n".join(map(printable, text.split("\n")))
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:

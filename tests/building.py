@@ -3,17 +3,17 @@
 import os
 
 from beam_jobs import Recipe, sources
-from beam_jobs.job import WORK_FOLDER, Job
-from beam_jobs.output.lock import hold_out
-from beam_jobs.preflight import prepare
+from beam_jobs.launch.preflight import prepare
 from beam_jobs.steps.analyze import analyze
 from beam_jobs.steps.assemble import assemble
 from beam_jobs.steps.augment import augment
 from beam_jobs.steps.ingest import ingest
-from beam_jobs.steps.listing import list_inputs, read_batch
-from beam_jobs.steps.planning import plan_build
+from beam_jobs.steps.plan import plan_build
 from beam_jobs.steps.publish import publish
 from beam_jobs.steps.salvage import salvage
+from beam_jobs.workdir.job import WORK_FOLDER, Job
+from beam_jobs.workdir.listing import list_inputs, read_batch
+from beam_jobs.workdir.lock import hold_out
 from readers import open_dataset
 
 

@@ -15,8 +15,7 @@ from beam_jobs.augment.op import Rng
 from beam_jobs.augment.op_list import Step, read_steps
 from beam_jobs.augment.user_op import BadResult, UserOp
 from beam_jobs.errors import BuildError
-from beam_jobs.inputs import Kind
-from beam_jobs.media.outcomes import Features
+from beam_jobs.model import Features, Kind
 from beam_jobs.recipe import Recipe
 
 

@@ -11,8 +11,7 @@ from beam_jobs.augment.op import Op, parameter_types, read_op
 from beam_jobs.augment.rand_augment import RandAugment
 from beam_jobs.augment.user_op import UserOp
 from beam_jobs.errors import UsageError
-from beam_jobs.inputs import Kind
-from beam_jobs.notices import Notice
+from beam_jobs.model import Kind, Notice
 from beam_jobs.recipe import Recipe
 from beam_jobs.recipe.values import show, suggest
 

@@ -13,8 +13,8 @@ import xxhash
 from beam_jobs import storage
 from beam_jobs.augment.op import Op, Rng, draw_whole
 from beam_jobs.errors import BuildError, UsageError
-from beam_jobs.inputs import Input
 from beam_jobs.media.sniff import kind_of_name
+from beam_jobs.model import Input
 from beam_jobs.recipe import Recipe
 from beam_jobs.recipe.user_code import search_folders
 from beam_jobs.storage.entry import Entry

@@ -15,7 +15,7 @@ import numpy as np
 from beam_jobs.augment.examples import Clip, Picture
 from beam_jobs.augment.op import Op, Rng, read_op
 from beam_jobs.errors import UsageError
-from beam_jobs.inputs import Kind
+from beam_jobs.model import Kind
 from beam_jobs.recipe import Recipe
 from beam_jobs.recipe.user_code import hash_module, load_function
 

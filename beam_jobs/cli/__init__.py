@@ -9,7 +9,7 @@ import sys
 from collections.abc import Sequence
 
 from beam_jobs.errors import BuildError, explain
-from beam_jobs.terminal import printable_lines
+from beam_jobs.wording import printable_lines
 from readers.errors import DatasetError, OptionError
 
 _COMMANDS = {

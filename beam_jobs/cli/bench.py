@@ -8,8 +8,9 @@ import os
 import sys
 from pathlib import Path
 
+from beam_jobs.cli.table import table
 from beam_jobs.errors import UsageError
-from beam_jobs.terminal import printable, table
+from beam_jobs.wording import printable
 from readers import open_dataset
 from readers.bench.results import STAGES, Results, advise
 from readers.dataset import Dataset

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from beam_jobs.api import check_installed
 from beam_jobs.cli import summary
 from beam_jobs.cli.recipe_options import add_recipe_options, given_recipe
-from beam_jobs.progress import Progress
+from beam_jobs.launch.progress import Progress
 from beam_jobs.recipe.values import suggest
 
 
@@ -48,8 +48,8 @@ def parse(parser: argparse.ArgumentParser, arguments: list[str]) -> argparse.Nam
             ours.append(word)
         else:
             check_installed()
-            from beam_jobs.request import is_for_cluster
-            from beam_jobs.transforms.flags import known_flags
+            from beam_jobs.beam.flags import known_flags
+            from beam_jobs.launch.request import is_for_cluster
 
             if name not in known_flags() and equals and is_for_cluster(arguments):
                 # A job server has flags of its own, and says if it discards one.
@@ -67,8 +67,8 @@ def run(options: argparse.Namespace) -> int:
     inherits = options.update and options.recipe is None
     recipe = None if inherits else given_recipe(options)
     check_installed()
-    from beam_jobs.building import run_build
-    from beam_jobs.request import Request
+    from beam_jobs.launch.building import run_build
+    from beam_jobs.launch.request import Request
 
     request = Request(
         options.sources,

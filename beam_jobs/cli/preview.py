@@ -10,8 +10,7 @@ from beam_jobs.api import check_installed
 from beam_jobs.cli.recipe_options import add_recipe_options, given_recipe
 from beam_jobs.errors import BuildError, UsageError, explain
 from beam_jobs.recipe import Recipe
-from beam_jobs.terminal import printable, printable_lines
-from beam_jobs.wording import counted
+from beam_jobs.wording import counted, printable, printable_lines
 from readers.errors import DatasetError
 
 _MOST_SAMPLES = 200

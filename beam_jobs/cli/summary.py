@@ -5,10 +5,10 @@ import shutil
 import textwrap
 from typing import Any
 
-from beam_jobs.output.skipped import SKIPPED_FILE
+from beam_jobs.cli.table import table
+from beam_jobs.dataset.skipped import SKIPPED_FILE
 from beam_jobs.report import REPORT_FILE
-from beam_jobs.terminal import printable, printable_lines, table
-from beam_jobs.wording import counted, sized
+from beam_jobs.wording import counted, printable, printable_lines, sized
 from readers.errors import DatasetError
 from readers.format.manifest import MANIFEST_FILE, Manifest, main_split, target_feature
 

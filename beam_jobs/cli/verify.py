@@ -4,8 +4,8 @@ import argparse
 import itertools
 
 from beam_jobs.errors import BuildError
-from beam_jobs.progress import Progress
-from beam_jobs.terminal import printable
+from beam_jobs.launch.progress import Progress
+from beam_jobs.wording import printable
 from readers import open_dataset
 from readers.format.checksums import has_checksums
 

@@ -10,8 +10,6 @@ import numpy as np
 import xxhash
 
 from beam_jobs.errors import Rejected
-from beam_jobs.inputs import Input
-from beam_jobs.measures import Measures
 from beam_jobs.media import wav
 from beam_jobs.media.audio_decoders import open_recording
 from beam_jobs.media.cutter import Cut, Cutter, hash_seed
@@ -19,6 +17,7 @@ from beam_jobs.media.limits import check_clip, check_record
 from beam_jobs.media.outcomes import Converted, Features, Skipped
 from beam_jobs.media.samples import FULL_SCALE, is_clipped, moments
 from beam_jobs.media.stored import stored_log_mel
+from beam_jobs.model import Input, Measures
 from beam_jobs.recipe import Recipe, sections
 
 SILENCE_DB = -80.0

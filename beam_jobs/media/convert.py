@@ -8,11 +8,11 @@ from xxhash import xxh3_64_intdigest
 
 from beam_jobs import storage
 from beam_jobs.errors import Rejected
-from beam_jobs.inputs import Input
 from beam_jobs.media import audio
 from beam_jobs.media.limits import check_image_file
 from beam_jobs.media.outcomes import Converted, Skipped
 from beam_jobs.media.sniff import HEAD_BYTES, KIND_OF_FORMAT, kind_of_name, sniff_format
+from beam_jobs.model import Input
 from beam_jobs.recipe import Recipe
 
 __all__ = ["Converted", "Skipped", "convert_file", "exact_hash"]

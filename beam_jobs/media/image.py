@@ -9,8 +9,6 @@ import numpy as np
 import xxhash
 
 from beam_jobs.errors import Rejected
-from beam_jobs.inputs import Input
-from beam_jobs.measures import Measures
 from beam_jobs.media import jpeg, stored
 from beam_jobs.media.geometry import (
     Geometry,
@@ -27,6 +25,7 @@ from beam_jobs.media.look import look_hash
 from beam_jobs.media.mask import count_values, read_mask
 from beam_jobs.media.outcomes import Converted, Features, Skipped
 from beam_jobs.media.picture import Picture, turn_upright, upright_size
+from beam_jobs.model import Input, Measures
 from beam_jobs.recipe import Recipe, sections
 
 _DEFAULT_QUALITY = sections.Image().quality
@@ -132,7 +131,7 @@ def _example(picture: Picture, file_format: str, geometry: Geometry, recipe: Rec
         width_px=width,
         stored_format=stored_format,
         reduced=picture.reduction > 1,
-        look=look,
+        phash=look,
     )
     return Converted("image", "", features, measures)
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from beam_jobs.notices import Notice
+from beam_jobs.model import Notice
 from beam_jobs.recipe import sections
 from readers.format.transform import Fitted
 from readers.log_mel import LogMel

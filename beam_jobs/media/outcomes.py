@@ -3,10 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from beam_jobs.inputs import Kind
-from beam_jobs.measures import Measures
-
-Features = dict[str, bytes | list[int]]
+from beam_jobs.model import Features, Kind, Measures
 
 
 @dataclass(slots=True)

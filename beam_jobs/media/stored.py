@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from beam_jobs.media.outcomes import Features
 from beam_jobs.media.samples import to_float, to_stored
+from beam_jobs.model import Features
 from beam_jobs.recipe import Recipe
 
 

@@ -8,7 +8,7 @@ from typing import cast
 import numpy as np
 
 from beam_jobs.errors import BuildError, UsageError
-from beam_jobs.inputs import Kind
+from beam_jobs.model import Kind
 from beam_jobs.plan.ledger import Ledger, Status
 from beam_jobs.recipe import Recipe
 from beam_jobs.wording import counted

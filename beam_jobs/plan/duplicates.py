@@ -8,7 +8,7 @@ import numpy as np
 from beam_jobs.plan.classes import Labelling
 from beam_jobs.plan.draws import fold, mix
 from beam_jobs.plan.ledger import TRAIN, Ledger, Status
-from beam_jobs.plan.looks import find_near_pairs
+from beam_jobs.plan.phash import find_near_pairs
 from beam_jobs.plan.runs import components, find_runs, repeated
 from beam_jobs.recipe import Recipe
 from beam_jobs.wording import counted
@@ -111,7 +111,7 @@ def _hash_reduced_in_full(
     common = np.intersect1d(size[reduced], size[kept & ~reduced])
     inputs = np.flatnonzero(kept & np.isin(size, common))
     # Scrambling by size keeps distances within a size, and sets other sizes far away.
-    pairs = find_near_pairs(ledger.numbers("look")[inputs] ^ mix(size[inputs]))
+    pairs = find_near_pairs(ledger.numbers("phash")[inputs] ^ mix(size[inputs]))
     cluster = components(len(inputs), pairs.left, pairs.right)
     doubtful = inputs[reduced[inputs] & np.isin(cluster, cluster[~reduced[inputs]])]
     settled: dict[tuple[int, int], tuple[int, int]] = {}

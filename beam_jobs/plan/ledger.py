@@ -7,7 +7,7 @@ from enum import IntEnum
 import numpy as np
 import pyarrow as pa
 
-from beam_jobs.notices import Notice
+from beam_jobs.model import Notice
 from beam_jobs.plan import columns
 from beam_jobs.plan.draws import derive
 from beam_jobs.plan.runs import count_up, find_runs, spans

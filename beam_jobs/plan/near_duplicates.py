@@ -6,7 +6,7 @@ import numpy as np
 
 from beam_jobs.plan.duplicates import Twins
 from beam_jobs.plan.ledger import Ledger
-from beam_jobs.plan.looks import MAX_DISTANCE, NearPairs, find_near_pairs
+from beam_jobs.plan.phash import MAX_DISTANCE, NearPairs, find_near_pairs
 from beam_jobs.plan.runs import components
 from beam_jobs.recipe import Recipe
 from beam_jobs.wording import counted
@@ -34,7 +34,7 @@ def find_near_duplicates(ledger: Ledger, twins: Twins, recipe: Recipe) -> NearPa
     """Pairs of inputs. Exact copies are known already, so one stands for all."""
     if recipe.source.near_duplicates == "off":
         return NearPairs(np.empty(0, np.int32), np.empty(0, np.int32), True)
-    looks = ledger.numbers("look")
+    looks = ledger.numbers("phash")
     wanted = ledger.kept & (looks != 0)
     wanted[twins.copies] = False
     looks = looks[wanted]
@@ -51,7 +51,7 @@ def links_to_group(ledger: Ledger, pairs: NearPairs) -> tuple[np.ndarray, np.nda
     """
     cluster = components(len(ledger), pairs.left, pairs.right)
     sizes = np.bincount(cluster, minlength=len(ledger))
-    looks = ledger.numbers("look")
+    looks = ledger.numbers("phash")
     chained = np.zeros(len(ledger), bool)
     chained[cluster[np.bitwise_count(looks ^ looks[cluster]) > 2 * MAX_DISTANCE]] = True
     share = sizes / np.count_nonzero(ledger.kept)
@@ -78,7 +78,7 @@ def report_near_duplicates(
     left, right = pairs.left[stored], pairs.right[stored]
     if not len(left):
         return NearReport([], 0, 0)
-    looks = ledger.numbers("look")
+    looks = ledger.numbers("phash")
     distance = np.bitwise_count(looks[left] ^ looks[right])
     spans = split[left] != split[right]
     best = np.lexsort((distance, ~spans))[:MOST_LISTED]

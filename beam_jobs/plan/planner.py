@@ -6,8 +6,7 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
-from beam_jobs.inputs import Kind
-from beam_jobs.notices import Notice
+from beam_jobs.model import Kind, Notice
 from beam_jobs.plan import columns
 from beam_jobs.plan.admission import check_rejections, find_kind, require_inputs
 from beam_jobs.plan.classes import Labelling, Task, find_classes
@@ -82,7 +81,7 @@ def plan_dataset(
     """Decides each input's fate and each record's place. The order of the inputs has no effect.
 
     Args:
-        rows: Ingest's rows, in `ROW_SCHEMA`.
+        rows: Ingest's rows, in `row_schema()`.
         previous: What an earlier version decided, for an update.
         exact_hash: Decodes the JPEG at a path in full and returns its content hash, or (0, 0).
 

@@ -10,10 +10,10 @@ from beam_jobs.errors import UsageError
 from beam_jobs.plan import columns
 from beam_jobs.plan.balance import rebalance
 from beam_jobs.plan.classes import Labelling
-from beam_jobs.plan.dealing import deal
 from beam_jobs.plan.draws import derive, mix
 from beam_jobs.plan.ledger import TRAIN, Ledger, Status
 from beam_jobs.plan.runs import count_up, repeated
+from beam_jobs.plan.sharding import deal
 from beam_jobs.plan.splits import Splits
 from beam_jobs.recipe import Recipe
 from beam_jobs.wording import counted, listed

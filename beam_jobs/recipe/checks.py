@@ -6,8 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from beam_jobs.errors import UsageError
-from beam_jobs.inputs import Kind
-from beam_jobs.notices import Notice
+from beam_jobs.model import Kind, Notice
 from beam_jobs.recipe.values import field_types, show, suggest
 
 if TYPE_CHECKING:

@@ -12,6 +12,7 @@ _DEFAULT_SHARE = 0.1
 class Source:
     kind: Literal["audio", "image"] | None = None
     root: str | None = None
+    encoding: str | None = None
     pattern: str | None = None
     exclude: tuple[str, ...] = ()
     rows_fn: str | None = None

@@ -11,7 +11,7 @@ import leather
 from markupsafe import Markup
 
 from beam_jobs.report.colours import ACCENT
-from beam_jobs.terminal import printable
+from beam_jobs.wording import printable
 
 _WIDTH, _HEIGHT, _BAR_HEIGHT = 360, 200, 19
 _CHAR_WIDTH = 6.4

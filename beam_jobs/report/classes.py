@@ -9,7 +9,7 @@ from jinja2.utils import htmlsafe_json_dumps
 from beam_jobs.report import charts
 from beam_jobs.report.colours import ACCENT, MUTED
 from beam_jobs.report.pages import clip
-from beam_jobs.terminal import printable
+from beam_jobs.wording import printable
 from readers.format.manifest import Manifest, main_split
 
 MOST_SPLITS = 12

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from beam_jobs.inputs import Kind
-from beam_jobs.output.packs import decode_features
+from beam_jobs.model import Kind
 from beam_jobs.recipe import Recipe
 from beam_jobs.report.figures import Figure, copy_title, draw
+from beam_jobs.workdir.packs import decode_features
 
 Place = tuple[str, int, int]
 Read = Callable[[list[Place]], Iterable[bytes]]

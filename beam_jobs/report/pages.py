@@ -13,8 +13,7 @@ import tomli_w
 from markupsafe import Markup
 
 from beam_jobs.report.colours import colour
-from beam_jobs.terminal import printable_lines
-from beam_jobs.wording import counted, sized
+from beam_jobs.wording import counted, printable_lines, sized
 
 _TEMPLATES = Path(__file__).with_name("templates")
 _SECRET_KEY = re.compile("secret|passw|token|credential|api_?key|access_?key", re.IGNORECASE)

@@ -8,13 +8,12 @@ from typing import Any
 
 from beam_jobs import sources
 from beam_jobs.errors import BuildError
-from beam_jobs.fit.checks import check_transform
-from beam_jobs.inputs import Input, Kind
 from beam_jobs.media.convert import Converted, Skipped, convert_file
-from beam_jobs.notices import Notice
+from beam_jobs.model import Input, Kind, Notice
 from beam_jobs.recipe import Recipe
 from beam_jobs.recipe.checks import check_for_kind, idle_keys
 from beam_jobs.recipe.sections import held_out_shares
+from beam_jobs.recipe.transform_checks import check_transform
 from beam_jobs.report import charts, pages
 from beam_jobs.report.figures import copy_title, draw
 from beam_jobs.report.gallery import PAGE_BYTES, Strip, shown_mask_ids

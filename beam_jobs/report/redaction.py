@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 
-from beam_jobs.terminal import printable
+from beam_jobs.wording import printable
 
 _START = r"""(?<![^\s("'])"""
 _WORD = r"""(?!and )[^/\s.:,;"()]+"""

@@ -14,7 +14,7 @@ from decimal import Decimal, InvalidOperation
 from typing import Any
 
 from beam_jobs.errors import Rejected
-from beam_jobs.inputs import KeptValue
+from beam_jobs.model import KeptValue
 from beam_jobs.sources.names import composed, quoted
 
 DecimalMark = Callable[[str], str]

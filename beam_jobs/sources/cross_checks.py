@@ -3,8 +3,7 @@
 from collections.abc import Iterable
 
 from beam_jobs.errors import UsageError
-from beam_jobs.inputs import Kind
-from beam_jobs.notices import Notice
+from beam_jobs.model import Kind, Notice
 from beam_jobs.recipe import Recipe
 from beam_jobs.recipe.values import suggest
 from beam_jobs.sources.glance import Glance, columns_sentence

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from beam_jobs.errors import BuildError, Rejected
-from beam_jobs.inputs import Input
+from beam_jobs.model import Input
 from beam_jobs.sources import cells
 from beam_jobs.sources.finder import Finder
 from beam_jobs.sources.names import SPLIT_RULE, composed, quoted, split_name

@@ -2,9 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
-from beam_jobs.inputs import Input
 from beam_jobs.media.sniff import kind_of_name
-from beam_jobs.notices import Notice
+from beam_jobs.model import Input, Notice
 from beam_jobs.recipe import Recipe
 from beam_jobs.sources.finder import File, Finder
 from beam_jobs.sources.names import as_utf8, is_junk, is_usual_split

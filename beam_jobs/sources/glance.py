@@ -7,9 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from beam_jobs.errors import BuildError, UsageError
-from beam_jobs.inputs import Input
 from beam_jobs.media.sniff import kind_of_name, sniff_kind
-from beam_jobs.notices import Notice
+from beam_jobs.model import Input, Notice
 from beam_jobs.recipe import Recipe
 from beam_jobs.sources.finder import Finder
 from beam_jobs.sources.folders import folder_reader, list_folder

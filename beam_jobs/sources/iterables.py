@@ -6,7 +6,7 @@ from typing import Any
 
 from beam_jobs import storage
 from beam_jobs.errors import UsageError
-from beam_jobs.inputs import Input
+from beam_jobs.model import Input
 from beam_jobs.recipe import Recipe
 from beam_jobs.sources.finder import Finder
 from beam_jobs.sources.names import quoted, quoted_list

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from beam_jobs.notices import Notice
+from beam_jobs.model import Notice
 from beam_jobs.recipe import Recipe
 from beam_jobs.sources.finder import File
 from beam_jobs.sources.names import as_utf8, is_junk, is_usual_split, quoted, quoted_list

@@ -4,8 +4,7 @@ import itertools
 import random
 from collections.abc import Iterator
 
-from beam_jobs.inputs import Input
-from beam_jobs.notices import Notice
+from beam_jobs.model import Input, Notice
 from beam_jobs.recipe import Recipe
 from beam_jobs.sources.folders import folder_reader, list_folder
 from beam_jobs.sources.parts import Part

@@ -7,8 +7,7 @@ from typing import Any
 import xxhash
 
 from beam_jobs.errors import BuildError, Rejected, UsageError
-from beam_jobs.inputs import Input
-from beam_jobs.notices import Notice
+from beam_jobs.model import Input, Notice
 from beam_jobs.recipe import Recipe
 from beam_jobs.recipe.user_code import load_function
 from beam_jobs.sources.fields import FieldReader

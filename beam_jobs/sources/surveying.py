@@ -7,8 +7,7 @@ from dataclasses import dataclass
 
 from beam_jobs import storage
 from beam_jobs.errors import UsageError
-from beam_jobs.inputs import Kind
-from beam_jobs.notices import Notice
+from beam_jobs.model import Kind, Notice
 from beam_jobs.recipe import Recipe
 from beam_jobs.recipe.user_code import search_folders
 from beam_jobs.sources.cross_checks import check_missing_columns, common_kind

@@ -6,8 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, Literal
 
 from beam_jobs.errors import Rejected, UsageError
-from beam_jobs.inputs import Input
-from beam_jobs.notices import Notice
+from beam_jobs.model import Input, Notice
 from beam_jobs.recipe import Recipe
 from beam_jobs.sources import cells, folders
 from beam_jobs.sources.decimal_marks import DecimalMarks

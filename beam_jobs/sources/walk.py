@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from beam_jobs import storage
 from beam_jobs.errors import BuildError
 from beam_jobs.media.sniff import kind_of_name, sniff_kind
-from beam_jobs.notices import Notice
+from beam_jobs.model import Notice
 from beam_jobs.sources.finder import File
 from beam_jobs.sources.names import as_utf8, is_junk
 from beam_jobs.sources.parts import Part

@@ -1,1 +1,1 @@
-"""The steps of a build as plain functions. `beam_jobs.transforms` connects them to Beam."""
+"""The steps of a build as plain functions. `beam_jobs.beam` connects them to Beam."""

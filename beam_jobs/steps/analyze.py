@@ -21,12 +21,13 @@ import threading
 from collections.abc import Sequence
 from typing import Any
 
-from beam_jobs import heartbeat, storage
+from beam_jobs import storage
 from beam_jobs.errors import BuildError, UsageError
-from beam_jobs.fit import RESULT_FILE
-from beam_jobs.inputs import Kind
-from beam_jobs.job import STAGED_FOLDER, Job
-from beam_jobs.local.lifeline import children, die_with
+from beam_jobs.model import Kind
+from beam_jobs.tft import RESULT_FILE
+from beam_jobs.workdir.job import STAGED_FOLDER, Job
+from beam_jobs.workers import heartbeat
+from beam_jobs.workers.lifeline import children, die_with
 
 _SCRATCH_FOLDER = "analysis"
 
@@ -40,7 +41,7 @@ class _Process:
         # A runner may have made this package and the user's importable by path alone.
         path = os.pathsep.join(map(os.path.abspath, sys.path))
         self._popen = subprocess.Popen(
-            [sys.executable, "-P", "-m", "beam_jobs.fit.process"],
+            [sys.executable, "-P", "-m", "beam_jobs.tft.process"],
             stdin=subprocess.PIPE,
             bufsize=0,
             pass_fds=[held],

@@ -10,14 +10,15 @@ import numpy as np
 import pyarrow as pa
 import xxhash
 
-from beam_jobs import heartbeat, storage
+from beam_jobs import storage
+from beam_jobs.dataset.features import Extent, joint_extent
 from beam_jobs.errors import BuildError
-from beam_jobs.job import Job, digest
-from beam_jobs.output.arrow_files import read_table
-from beam_jobs.output.features import Extent, joint_extent
-from beam_jobs.output.packs import PackReader
 from beam_jobs.steps.augment import Piece
-from beam_jobs.steps.planning import ShardOrder
+from beam_jobs.steps.plan import ShardOrder
+from beam_jobs.workdir.arrow_files import read_table
+from beam_jobs.workdir.job import Job, digest
+from beam_jobs.workdir.packs import PackReader
+from beam_jobs.workers import heartbeat
 from readers.format.checksums import FileChecksum
 from readers.format.example import bytes_entry, example_header, ints_entry
 from readers.format.framing import FRAME_BYTES, compressing, write_record
@@ -81,7 +82,7 @@ def _gather_media(
 
 def _content_key(table: pa.Table, order: ShardOrder, job: Job) -> str:
     hasher = xxhash.xxh3_128()
-    for name in ("id", "copy", "stamp", "label"):
+    for name in ("id", "copy", "input_hash", "label"):
         hasher.update(table[name].to_numpy().tobytes())
     for name in ("kept", "labels"):
         if name in table.column_names:

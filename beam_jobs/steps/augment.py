@@ -6,11 +6,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from beam_jobs import heartbeat, storage
-from beam_jobs.inputs import Kind
-from beam_jobs.job import Job, digest
-from beam_jobs.output.arrow_files import read_table
-from beam_jobs.output.packs import (
+from beam_jobs import storage
+from beam_jobs.model import Kind
+from beam_jobs.workdir.arrow_files import read_table
+from beam_jobs.workdir.job import Job, digest
+from beam_jobs.workdir.packs import (
     Features,
     PackReader,
     decode_features,
@@ -18,6 +18,7 @@ from beam_jobs.output.packs import (
     is_whole_pack,
     write_pack,
 )
+from beam_jobs.workers import heartbeat
 
 # On an object store, about the most that goes through the runner's shuffle as one element.
 _ELEMENT_BYTES = 8 << 20
@@ -50,7 +51,9 @@ def augment(order_file: str, kind: Kind, job: Job) -> Iterator[tuple[int, list[P
 
 def _pack(order: list[dict[str, Any]], kind: Kind, job: Job) -> list[Piece]:
     """Writes the copies into a pack, unless a stopped build has left that pack whole."""
-    wanted = [[r["stamp"], r["source"], r["draw"], r["mirrored"], r["position"]] for r in order]
+    wanted = [
+        [r["input_hash"], r["source"], r["draw"], r["mirrored"], r["position"]] for r in order
+    ]
     receipt = job.path(
         f"copies/{digest([wanted, job.recipe.to_dict(), job.code_fingerprint])}.json"
     )

@@ -9,27 +9,26 @@ from typing import Any
 
 import pyarrow as pa
 
-from beam_jobs import heartbeat, storage
-from beam_jobs.inputs import Input
-from beam_jobs.job import Job
-from beam_jobs.measures import Measures
+from beam_jobs import storage
 from beam_jobs.media.convert import Skipped, convert_file
-from beam_jobs.output.arrow_files import write_sealed
-from beam_jobs.output.packs import PackWriter, encode_features, write_pack
+from beam_jobs.model import MEASURES, Input, Measures, row_schema
 from beam_jobs.recipe import Recipe
-from beam_jobs.rows import MEASURE_FIELDS, ROW_SCHEMA
 from beam_jobs.steps.salvage import RESULT_COLUMNS, find_salvaged
-from beam_jobs.steps.stamps import Tally, conversion_seed, stamp
+from beam_jobs.workdir.arrow_files import write_sealed
+from beam_jobs.workdir.hashes import Tally, conversion_seed, stamp
+from beam_jobs.workdir.job import Job
+from beam_jobs.workdir.packs import PackWriter, encode_features, write_pack
+from beam_jobs.workers import heartbeat
 from readers.format.example import bytes_entry, floats_entry, ints_entry
 
 # What became of one example or skipped input, in the order of RESULT_COLUMNS.
 Result = tuple[Any, ...]
 
-_measure_values = operator.attrgetter(*(name for name, _ in MEASURE_FIELDS))
+_measure_values = operator.attrgetter(*MEASURES)
 _NO_MEASURES = _measure_values(Measures())
 _ROLE_COLUMNS = [
     *("source", "split", "label", "labels", "group"),
-    *("start_s", "end_s", "kept", "path", "stamp"),
+    *("start_s", "end_s", "kept", "path", "input_hash"),
 ]
 
 
@@ -137,5 +136,5 @@ def _encode_kept(item: Input, recipe: Recipe) -> bytes:
 
 def _rows_table(rows: Iterable[tuple[Any, ...]]) -> pa.Table:
     columns = dict(zip(_ROLE_COLUMNS + RESULT_COLUMNS, zip(*rows, strict=True), strict=False))
-    arrays = [pa.array(columns.get(field.name, ()), field.type) for field in ROW_SCHEMA]
-    return pa.Table.from_arrays(arrays, schema=ROW_SCHEMA)
+    arrays = [pa.array(columns.get(field.name, ()), field.type) for field in row_schema()]
+    return pa.Table.from_arrays(arrays, schema=row_schema())

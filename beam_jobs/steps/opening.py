@@ -5,13 +5,13 @@ import os
 from collections.abc import Iterable
 
 from beam_jobs import storage
+from beam_jobs.dataset import folder
 from beam_jobs.errors import BuildError
-from beam_jobs.job import Job
-from beam_jobs.output import folder
-from beam_jobs.preflight import is_current
-from beam_jobs.request import Request
+from beam_jobs.launch.preflight import is_current
+from beam_jobs.launch.request import Request
 from beam_jobs.steps.salvage import salvage
-from beam_jobs.steps.stamps import Tally
+from beam_jobs.workdir.hashes import Tally
+from beam_jobs.workdir.job import Job
 
 _MARK = b"Written by a WriteDataset job, which takes no lock.\n"
 

@@ -6,15 +6,16 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
-from beam_jobs import heartbeat, storage
+from beam_jobs import storage
+from beam_jobs.dataset.features import add_shapes, joint_extent
+from beam_jobs.dataset.folder import finish_journal, read_manifest, replace_dataset
 from beam_jobs.errors import BuildError, UsageError
-from beam_jobs.job import STAGED_FOLDER, Job
-from beam_jobs.output.features import add_shapes, joint_extent
-from beam_jobs.output.folder import finish_journal, read_manifest, replace_dataset
 from beam_jobs.report import REPORT_FILE
 from beam_jobs.steps.assemble import Assembled
-from beam_jobs.steps.planning import Planned
+from beam_jobs.steps.plan import Planned
 from beam_jobs.steps.reporting import draw_report
+from beam_jobs.workdir.job import STAGED_FOLDER, Job
+from beam_jobs.workers import heartbeat
 from readers.format.checksums import FileChecksum, fingerprint, manifest_checksum
 from readers.format.index import index_file
 from readers.format.tfds import tfds_files

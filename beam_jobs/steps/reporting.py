@@ -7,10 +7,10 @@ from typing import Any
 import pyarrow as pa
 
 from beam_jobs import storage
-from beam_jobs.job import Job
-from beam_jobs.output.packs import PackReader
 from beam_jobs.plan import Plan
 from beam_jobs.report.choosing import choose
+from beam_jobs.workdir.job import Job
+from beam_jobs.workdir.packs import PackReader
 from readers.format.manifest import Manifest
 
 

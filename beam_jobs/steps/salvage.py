@@ -10,22 +10,22 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from beam_jobs import storage
-from beam_jobs.job import WORK_FOLDER, Job
-from beam_jobs.output.arrow_files import map_table, read_sealed, write_table
-from beam_jobs.output.catalog import read_catalog
-from beam_jobs.output.folder import check_updatable, is_whole_shard, read_manifest
-from beam_jobs.output.packs import is_whole_pack
-from beam_jobs.rows import MEASURE_FIELDS, ROW_SCHEMA
+from beam_jobs.dataset.catalog import read_catalog
+from beam_jobs.dataset.folder import check_updatable, is_whole_shard, read_manifest
+from beam_jobs.model import MEASURES, row_schema
+from beam_jobs.workdir.arrow_files import map_table, read_sealed, write_table
+from beam_jobs.workdir.job import WORK_FOLDER, Job
+from beam_jobs.workdir.packs import is_whole_pack
 from readers.format.framing import HEADER_BYTES, decompressing
 from readers.format.index import decode_index, index_file
 
 RESULT_COLUMNS = [
     *("fragment", "window", "status", "reason", "kind", "pack", "offset", "length"),
-    *(name for name, _ in MEASURE_FIELDS),
+    *MEASURES,
 ]
 _SCHEMA = pa.schema(
-    (name, pa.string() if name == "pack" else ROW_SCHEMA.field(name).type)
-    for name in ["stamp", *RESULT_COLUMNS]
+    (name, pa.string() if name == "pack" else row_schema().field(name).type)
+    for name in ["input_hash", *RESULT_COLUMNS]
 )
 _SALVAGE_FILE = "salvage.arrow"
 
@@ -68,12 +68,12 @@ def find_salvaged(job: Job, stamps: Sequence[int]) -> dict[int, list[tuple[Any, 
 @functools.lru_cache(maxsize=1)
 def _load(path: str, version: str) -> tuple[pa.Table, np.ndarray]:
     table = map_table(path)
-    return table, table["stamp"].to_numpy()
+    return table, table["input_hash"].to_numpy()
 
 
 def _each_example_once(table: pa.Table) -> pa.Table:
     """In order of stamp and window. A repeated row, or a retry, has converted some twice."""
-    stamps, windows = table["stamp"].to_numpy(), table["window"].to_numpy()
+    stamps, windows = table["input_hash"].to_numpy(), table["window"].to_numpy()
     order = np.lexsort((windows, stamps))
     is_new = np.append(True, (np.diff(stamps[order]) != 0) | (np.diff(windows[order]) != 0))
     return table.take(order[is_new]).combine_chunks()
@@ -103,7 +103,7 @@ def _finished_rows(job: Job, checked: bool, alone: bool) -> list[pa.Table]:
     tables = []
     paths = [job.path(name) for name in _names(job, "rows") if alone or name.endswith(".rows")]
     for path, table in zip(paths, storage.map_ahead(read_sealed, paths), strict=True):
-        if table is None or table.schema != ROW_SCHEMA:
+        if table is None or table.schema != row_schema():
             storage.remove(path)
             continue
         table = table.select(_SCHEMA.names).cast(_SCHEMA)
@@ -131,7 +131,7 @@ def _published_rows(job: Job) -> list[pa.Table]:
             packs[number], ends[starts[number] : starts[number + 1]] = found
     record_ends = ends[np.where(numbers < 0, -1, starts[numbers] + catalog["position"].to_numpy())]
 
-    stamps = catalog["stamp"].to_numpy()
+    stamps = catalog["input_hash"].to_numpy()
     usable = ~np.isin(stamps, stamps[record_ends == 0])
     columns = {
         "pack": pa.array(packs).take(numbers % len(packs)),

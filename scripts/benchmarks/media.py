@@ -13,8 +13,8 @@ import cv2
 import numpy as np
 import soundfile
 
-from beam_jobs.inputs import Input
 from beam_jobs.media.convert import Converted, convert_file
+from beam_jobs.model import Input
 from beam_jobs.recipe import Recipe
 
 RECIPE = Recipe()

@@ -26,7 +26,7 @@ import numpy as np
 
 from beam_jobs.augment.examples import Clip, Picture
 from beam_jobs.augment.op_list import read_steps
-from beam_jobs.inputs import Kind
+from beam_jobs.model import Kind
 from beam_jobs.recipe import Recipe
 
 Call = Callable[[], object]

@@ -14,10 +14,10 @@ from concurrent.futures import ProcessPoolExecutor
 import numpy as np
 import pyarrow as pa
 
-from beam_jobs.output.statistics import describe
+from beam_jobs.dataset.statistics import describe
+from beam_jobs.model import row_schema
 from beam_jobs.plan import columns, plan_dataset
 from beam_jobs.recipe import Recipe
-from beam_jobs.rows import ROW_SCHEMA
 
 SHARES = np.array([0.8, 0.1, 0.1])
 
@@ -44,7 +44,7 @@ def simulate_rows(labels: np.ndarray, groups: np.ndarray | None, kind: str) -> p
     The columns that are the same in every row share one chunk, and so take no memory.
     """
     rng = np.random.default_rng(0)
-    same = pa.RecordBatch.from_pylist([_IN_EVERY_ROW | {"kind": kind}], ROW_SCHEMA)
+    same = pa.RecordBatch.from_pylist([_IN_EVERY_ROW | {"kind": kind}], row_schema())
     same = same.take(np.zeros(min(len(labels), _CHUNK), np.int32))
     batches = []
     for start in range(0, len(labels), _CHUNK):
@@ -63,11 +63,11 @@ def simulate_rows(labels: np.ndarray, groups: np.ndarray | None, kind: str) -> p
             "content_low": columns.number_array(low),
         }
         if kind == "image":
-            own["look"] = columns.number_array(look)
+            own["phash"] = columns.number_array(look)
         if groups is not None:
             own["group"] = columns.text_array([f"g{g}" for g in groups[start:][:count].tolist()])
-        arrays = [own.get(name, same[name].slice(0, count)) for name in ROW_SCHEMA.names]
-        batches.append(pa.RecordBatch.from_arrays(arrays, schema=ROW_SCHEMA))
+        arrays = [own.get(name, same[name].slice(0, count)) for name in row_schema().names]
+        batches.append(pa.RecordBatch.from_arrays(arrays, schema=row_schema()))
     return pa.Table.from_batches(batches)
 
 

@@ -15,11 +15,11 @@ import numpy as np
 import soundfile
 
 from beam_jobs import Recipe, sources
-from beam_jobs.job import Job
 from beam_jobs.steps.assemble import assemble
 from beam_jobs.steps.ingest import ingest
-from beam_jobs.steps.listing import list_inputs, read_batch
-from beam_jobs.steps.planning import plan_build
+from beam_jobs.steps.plan import plan_build
+from beam_jobs.workdir.job import Job
+from beam_jobs.workdir.listing import list_inputs, read_batch
 
 _BATCH_BYTES = 64e6
 _SHARD_BYTES = 128e6

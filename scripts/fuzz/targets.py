@@ -10,12 +10,12 @@ from pathlib import Path
 
 from beam_jobs.cli import summary
 from beam_jobs.errors import BuildError, Rejected
-from beam_jobs.inputs import Input
 from beam_jobs.media.convert import convert_file
-from beam_jobs.output.packs import decode_features, is_whole_pack, write_pack
+from beam_jobs.model import Input
 from beam_jobs.recipe import Recipe
 from beam_jobs.sources.tables import open_table
 from beam_jobs.sources.tables.table import Hints
+from beam_jobs.workdir.packs import decode_features, is_whole_pack, write_pack
 from readers import Dataset, DatasetError
 from readers.format import example, framing, index, manifest
 

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from beam_jobs.cli import main
-from beam_jobs.output.skipped import skipped_csv
-from beam_jobs.terminal import printable
+from beam_jobs.dataset.skipped import skipped_csv
+from beam_jobs.wording import printable
 from tests.building import quick_build
 from tests.files import class_folders
 

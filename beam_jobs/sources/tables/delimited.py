@@ -11,7 +11,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 
-from beam_jobs.notices import Notice
+from beam_jobs.model import Notice
 from beam_jobs.sources.names import as_utf8
 from beam_jobs.sources.tables import grid
 from beam_jobs.sources.tables.table import Hints, Table

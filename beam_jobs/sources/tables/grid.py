@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from beam_jobs.media.sniff import kind_of_name
-from beam_jobs.notices import Notice
+from beam_jobs.model import Notice
 from beam_jobs.sources.names import as_utf8, column_key, composed, quoted_list
 from beam_jobs.sources.roles import USUAL_NAMES
 from beam_jobs.sources.tables.table import Hints, Table, TableRow, unreadable

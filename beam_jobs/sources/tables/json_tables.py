@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from beam_jobs.notices import Notice
+from beam_jobs.model import Notice
 from beam_jobs.sources.tables import grid
 from beam_jobs.sources.tables.table import Hints, Table, TableRow, flattened, tidy, unreadable
 from beam_jobs.sources.tables.text import MAX_LINE_CHARS, read_lines

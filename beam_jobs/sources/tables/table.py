@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from beam_jobs.errors import BuildError
-from beam_jobs.notices import Notice
+from beam_jobs.model import Notice
 from beam_jobs.sources.names import as_utf8
 
 TableRow = tuple[str, dict[str, Any], str]

@@ -6,7 +6,7 @@ import re
 from collections.abc import Generator
 
 from beam_jobs import storage
-from beam_jobs.notices import Notice
+from beam_jobs.model import Notice
 from beam_jobs.sources.names import as_utf8, decode_windows, quoted
 from beam_jobs.sources.tables.table import unreadable
 

@@ -9,10 +9,10 @@ import soxr
 
 from beam_jobs import storage
 from beam_jobs.errors import BuildError
-from beam_jobs.inputs import Input
 from beam_jobs.media.convert import Skipped, convert_file
 from beam_jobs.media.log_mel import log_mel
 from beam_jobs.media.stored import decode_audio, encode_audio
+from beam_jobs.model import Input
 from beam_jobs.recipe import Recipe
 from tests.beam_jobs.media.making import (
     by_libsndfile,
@@ -56,7 +56,7 @@ def test_a_plain_wav_imports_no_codec(tmp_path):
     (tmp_path / "a.wav").write_bytes(by_libsndfile(tones()))
     code = """if True:
         import sys
-        from beam_jobs.inputs import Input
+        from beam_jobs.model import Input
         from beam_jobs.media.convert import convert_file
         from beam_jobs.recipe import Recipe
         ((_, example),) = convert_file([Input("a", sys.argv[1])], Recipe())

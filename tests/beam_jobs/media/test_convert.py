@@ -3,9 +3,9 @@ import gzip
 import numpy as np
 import pytest
 
-from beam_jobs.inputs import Input
 from beam_jobs.media.convert import convert_file
 from beam_jobs.media.sniff import kind_of_name, sniff_kind
+from beam_jobs.model import Input
 from beam_jobs.recipe import Recipe
 from tests.beam_jobs.media.making import (
     by_ffmpeg,

@@ -299,9 +299,9 @@ def test_halved_and_recompressed_flowers_look_alike_and_others_do_not(shared_dat
     looks, found = [], 0
     for path in paths:
         photo = Image.open(path)
-        looks.append(converted(path).measures.look)
+        looks.append(converted(path).measures.phash)
         for copy in (by_pillow(photo.reduce(2), "JPEG"), by_pillow(photo, "JPEG", quality=40)):
-            found += (converted(copy).measures.look ^ looks[-1]).bit_count() <= 4
+            found += (converted(copy).measures.phash ^ looks[-1]).bit_count() <= 4
     assert found >= 0.97 * 2 * len(paths)
     distinct = set(looks)
     assert len(distinct) >= len(paths) - 1
@@ -311,7 +311,7 @@ def test_halved_and_recompressed_flowers_look_alike_and_others_do_not(shared_dat
 def test_a_plain_picture_looks_like_nothing():
     ramp = np.tile(np.arange(200, dtype=np.uint8), (100, 1))
     for pixels in (ramp, np.full((50, 50), 9, np.uint8)):
-        assert converted(by_pillow(pixels)).measures.look == 0
+        assert converted(by_pillow(pixels)).measures.phash == 0
 
 
 def test_fine_texture_is_decoded_at_a_larger_scale(tmp_path):

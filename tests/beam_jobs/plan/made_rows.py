@@ -5,9 +5,9 @@ from collections import Counter
 
 import pyarrow as pa
 
+from beam_jobs.model import row_schema
 from beam_jobs.plan import plan_dataset
 from beam_jobs.recipe import Recipe
-from beam_jobs.rows import ROW_SCHEMA
 
 TRAIN_ONLY = {"validation": 0, "test": 0}
 
@@ -61,8 +61,8 @@ def classes_of(**sizes):
 
 def table(rows):
     """In several sliced chunks, as a table read from many files is."""
-    batches = pa.Table.from_pylist(rows, ROW_SCHEMA).to_batches(max(len(rows) // 3, 1))
-    return pa.Table.from_batches(batches, ROW_SCHEMA)
+    batches = pa.Table.from_pylist(rows, row_schema()).to_batches(max(len(rows) // 3, 1))
+    return pa.Table.from_batches(batches, row_schema())
 
 
 def plan(rows, previous=None, exact_hash=None, **recipe):

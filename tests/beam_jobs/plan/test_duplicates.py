@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from beam_jobs.plan.looks import find_near_pairs
+from beam_jobs.plan.phash import find_near_pairs
 from tests.beam_jobs.plan.made_rows import (
     TRAIN_ONLY,
     by_source,
@@ -89,11 +89,11 @@ def test_dropping_a_row_with_other_kept_columns_is_a_warning():
 @pytest.mark.parametrize(("exact", "copies"), [("full", 2), ("other", 1), (0, 1)])
 def test_only_a_reduced_jpeg_with_a_likely_twin_is_decoded_again(exact, copies):
     rows = [
-        photo("a.png", content="full", look=0xFF),
-        photo("b.jpg", content="small", look=0xFE, reduced=True),
-        photo("c.jpg", content="small", look=0xFE, reduced=True),
-        photo("unlike.jpg", look=0xFF00, reduced=True),
-        photo("larger.jpg", look=0xFF, reduced=True, source_width_px=200),
+        photo("a.png", content="full", phash=0xFF),
+        photo("b.jpg", content="small", phash=0xFE, reduced=True),
+        photo("c.jpg", content="small", phash=0xFE, reduced=True),
+        photo("unlike.jpg", phash=0xFF00, reduced=True),
+        photo("larger.jpg", phash=0xFF, reduced=True, source_width_px=200),
     ]
     asked = []
 
@@ -137,7 +137,7 @@ def test_planted_pairs_are_found_among_many(count):
 
 def lookalikes(count):
     looks = np.random.default_rng(0).integers(2, 2**64, count, np.uint64).tolist()
-    return [photo(f"{i}-{n}", "x", look=look ^ n) for i, look in enumerate(looks) for n in (0, 1)]
+    return [photo(f"{i}-{n}", "x", phash=look ^ n) for i, look in enumerate(looks) for n in (0, 1)]
 
 
 def test_near_duplicates_are_reported_with_spanning_pairs_first():
@@ -152,7 +152,7 @@ def test_near_duplicates_are_reported_with_spanning_pairs_first():
 
 
 def test_grouping_keeps_near_duplicates_together_but_not_a_giant_chain():
-    chain = [photo(f"frame{i}", "x", look=2 ** (i + 1) - 1) for i in range(60)]
+    chain = [photo(f"frame{i}", "x", phash=2 ** (i + 1) - 1) for i in range(60)]
     result = plan(lookalikes(50) + chain, source={"near_duplicates": "group"})
     assert (result.split_ids[0:100:2] == result.split_ids[1:100:2]).all()
     assert len(set(result.split_ids[100:])) == 3

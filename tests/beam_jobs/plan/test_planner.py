@@ -10,8 +10,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from beam_jobs.dataset.statistics import describe
 from beam_jobs.errors import BuildError, UsageError
-from beam_jobs.output.statistics import describe
 from beam_jobs.plan.records import make_unique
 from beam_jobs.recipe import Recipe
 from tests.beam_jobs.plan.made_rows import (
@@ -175,12 +175,12 @@ def test_too_many_rejections_fail_the_build(good, bad, limit, fails):
 
 
 def test_planning_imports_no_heavy_library(tmp_path):
-    rows = table([photo(f"{i}", "ab"[i % 2], group=str(i // 4), look=i) for i in range(40)] * 2)
+    rows = table([photo(f"{i}", "ab"[i % 2], group=str(i // 4), phash=i) for i in range(40)] * 2)
     with pa.ipc.new_file(tmp_path / "rows", rows.schema) as writer:
         writer.write(rows)
     code = """
 import sys, pyarrow as pa
-from beam_jobs.output.statistics import describe
+from beam_jobs.dataset.statistics import describe
 from beam_jobs.plan import plan_dataset
 from beam_jobs.recipe import Recipe
 rows = pa.ipc.open_file(sys.argv[1]).read_all()

@@ -3,7 +3,7 @@
 import os
 from dataclasses import dataclass
 
-from beam_jobs.inputs import Input
+from beam_jobs.model import Input
 from beam_jobs.recipe import Recipe
 from beam_jobs.sources import list_part, survey
 

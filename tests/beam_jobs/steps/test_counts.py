@@ -5,7 +5,7 @@ import pytest
 from beam_jobs import BuildError
 from beam_jobs.steps.assemble import assemble
 from beam_jobs.steps.augment import augment
-from beam_jobs.steps.planning import plan_build
+from beam_jobs.steps.plan import plan_build
 from beam_jobs.steps.publish import publish
 from tests.building import assemble_all, ingest_all, quick_build, start_job
 from tests.files import class_folders, hashes

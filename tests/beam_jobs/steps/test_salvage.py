@@ -7,12 +7,12 @@ import pyarrow.parquet as pq
 import pytest
 
 from beam_jobs import BuildError, Recipe
-from beam_jobs.job import Job
-from beam_jobs.preflight import prepare
+from beam_jobs.launch.preflight import prepare
 from beam_jobs.steps import assemble, augment, ingest
-from beam_jobs.steps.listing import read_batch
-from beam_jobs.steps.planning import plan_build
+from beam_jobs.steps.plan import plan_build
 from beam_jobs.steps.salvage import salvage
+from beam_jobs.workdir.job import Job
+from beam_jobs.workdir.listing import read_batch
 from readers.verify import verify
 from tests.building import assemble_all, ingest_all, quick_build, start_job
 from tests.files import (

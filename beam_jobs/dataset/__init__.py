@@ -1,0 +1,1 @@
+"""What is published: statistics, the catalog, and how one dataset safely replaces another."""

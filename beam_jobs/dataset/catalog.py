@@ -1,0 +1,132 @@
+"""catalog.parquet: what `--update` needs to know of each example and input, past and present."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from beam_jobs import storage
+from beam_jobs.dataset.folder import CATALOG_FILE
+from beam_jobs.errors import BuildError
+from beam_jobs.model import MEASURES
+from readers.format.manifest import shard_file
+
+if TYPE_CHECKING:
+    from beam_jobs.plan import Plan
+
+PLACED_COLUMNS = [
+    *("source", "content_high", "content_low", "file_hash", "group", "split", "named_split"),
+]
+
+_FROM_ROWS = [
+    *("source", "fragment", "window", "status", "kind", "label", "group", "input_hash", "length"),
+    *MEASURES,
+]
+_ORDER = [
+    *("source", "input_hash", "window", "shard", "position", "label", "group", "content_low"),
+    *("file_hash", "split", "named_split"),
+]
+# What format 1 calls these columns.
+_FILE_NAMES = {"input_hash": "stamp", "phash": "look"}
+_PARTS = 8
+_FEWEST_PART_ROWS = 1000
+
+
+def make_catalog(rows: pa.Table, plan: "Plan", old: pa.Table | None) -> pa.Table:
+    """Ingest's rows with their splits and their originals' places.
+
+    Sources, contents and groups that have left stay as "removed", so that they return to their
+    split if they come back.
+    """
+    records = plan.records
+    is_original = records.copy == 0
+    shards = np.full(rows.num_rows, -1)
+    positions = np.full(rows.num_rows, -1)
+    shards[records.row[is_original]] = records.shard[is_original]
+    positions[records.row[is_original]] = records.position[is_original]
+    files = [shard_file(shard.split, shard.index, shard.count) for shard in plan.shards]
+    catalog = (
+        rows.select(_FROM_ROWS)
+        .append_column("split", _names(plan.split_names, plan.source_split_ids))
+        .append_column("named_split", rows["split"])
+        .append_column("shard", _names(files, shards))
+        .append_column("position", pa.array(positions))
+    )
+    if old is None:
+        return catalog
+    return pa.concat_tables([catalog, _removed(old, catalog)], promote_options="default")
+
+
+def count_changes(old: pa.Table, new: pa.Table) -> dict[str, int]:
+    """How many inputs were added, changed (the file or its label), removed and, if any, renamed."""
+    before, after = (
+        table.filter((pc.field("status") != "removed") & (pc.field("window") == 0))
+        for table in (old, new)
+    )
+    come, gone = _without(after, before, ["source"]), _without(before, after, ["source"])
+    arrived, left = (Counter(filter(None, t["file_hash"].to_pylist())) for t in (come, gone))
+    renamed = (arrived & left).total()
+    return {
+        "added": come.num_rows - renamed,
+        "changed": _without(after, before, ["source", "input_hash", "label"]).num_rows
+        - come.num_rows,
+        "removed": gone.num_rows - renamed,
+    } | ({"renamed": renamed} if renamed else {})
+
+
+def write_catalog(path: str, catalog: pa.Table) -> None:
+    """In order of source. It is sorted a part at a time: a whole copy would be Plan's peak."""
+    order = pc.sort_indices(catalog, [(name, "ascending") for name in _ORDER])
+    catalog = catalog.rename_columns([_FILE_NAMES.get(name, name) for name in catalog.column_names])
+    size = max(_FEWEST_PART_ROWS, -(-len(order) // _PARTS))
+    parts = (catalog.take(order[start : start + size]) for start in range(0, len(order), size))
+    write_parquet(path, catalog.schema, parts)
+
+
+def write_parquet(path: str, schema: pa.Schema, parts: Iterable[pa.Table]) -> None:
+    with (
+        storage.open_write(path) as file,
+        pq.ParquetWriter(file, schema, compression="zstd", write_page_checksum=True) as writer,
+    ):
+        for part in parts:
+            # Chunk boundaries follow the workers' batches, and would show in the file's bytes.
+            writer.write_table(part.combine_chunks())
+
+
+def read_catalog(out: str) -> pa.Table:
+    path = f"{out}/{CATALOG_FILE}"
+    try:
+        data = pa.BufferReader(storage.read_bytes(path))
+        file = pq.ParquetFile(data, page_checksum_verification=True)
+        names = [*_FROM_ROWS, "split", "named_split", "shard", "position"]
+        table = file.read([_FILE_NAMES.get(name, name) for name in names], use_threads=False)
+        return table.rename_columns(names)
+    except (OSError, pa.ArrowException) as error:
+        raise BuildError(
+            f"{path}: cannot be read ({error}), and --update needs it to keep each source in its "
+            "split. Copy it again, or split afresh with --overwrite."
+        ) from None
+
+
+def _names(names: list[str], ids: Any) -> pa.Array:
+    return pa.array(names, pa.string()).take(pa.array(ids, mask=ids < 0))
+
+
+def _removed(old: pa.Table, new: pa.Table) -> pa.Table:
+    placed = old.filter(pc.is_valid(old["split"])).select(PLACED_COLUMNS)
+    removed = _without(placed, new, PLACED_COLUMNS)
+    return removed.append_column("status", pa.repeat("removed", removed.num_rows))
+
+
+def _without(table: pa.Table, other: pa.Table, names: list[str]) -> pa.Table:
+    """The rows of `table` whose values under `names` are in no row of `other`."""
+
+    def keys(of: pa.Table) -> pa.ChunkedArray:
+        columns = [of[name].cast(pa.string()).fill_null("\1") for name in names]
+        return pc.binary_join_element_wise(*columns, "\0")
+
+    return table.filter(pc.invert(pc.is_in(keys(table), keys(other))))

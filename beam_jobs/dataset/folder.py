@@ -1,0 +1,245 @@
+"""OUT as a whole: what it holds, and how one dataset safely takes another's place.
+
+At every moment OUT holds the old dataset, or the new one, or no manifest and a journal that lists
+the moves still to make. Only files that a manifest lists are ever replaced or removed.
+"""
+
+import contextlib
+import json
+import os
+import posixpath
+import uuid
+from typing import Any
+
+from beam_jobs import storage
+from beam_jobs.errors import BuildError, UsageError
+from beam_jobs.workdir.job import WORK_FOLDER
+from readers.errors import DatasetError
+from readers.format.manifest import MANIFEST_FILE, Manifest, parse_manifest
+from readers.format.side_files import find_damage, listed_files, side_files
+
+CATALOG_FILE = "catalog.parquet"
+JOURNAL_FILE = "journal.json"
+LOCK_FILE = "shardwright.lock"
+"""Also marks a work folder as ours."""
+
+# What a cluster's duplicate of some task may write after the build has ended.
+_LATE_WORK = {"copies", "orders", "packs", "rows", "shards", "staged"}
+# What systems put into a folder that its owner thinks of as empty.
+_LITTER = {".DS_Store", "Thumbs.db", "desktop.ini", "lost+found", ".gitkeep", ".gitignore"}
+
+
+def read_manifest(out: str) -> Manifest | None:
+    path = f"{out}/{MANIFEST_FILE}"
+    if storage.stat(path) is None:
+        return None
+    try:
+        return parse_manifest(storage.read_bytes(path), path)
+    except DatasetError as error:
+        raise UsageError(f"{error} To build, choose another OUT, or empty this one.") from None
+
+
+def check_out(out: str) -> None:
+    """Refuses an OUT that holds anything but a dataset, or a stopped build, of ours."""
+    entry = storage.stat(out)
+    if entry is None:
+        return
+    if not entry.is_folder:
+        raise UsageError(f"{out} is a file. OUT must be a new or empty folder; choose another.")
+    names = {entry.name for entry in storage.list_folder(out)} - _LITTER
+    foreign = set()
+    if WORK_FOLDER in names and not _is_ours(f"{out}/{WORK_FOLDER}", MANIFEST_FILE in names):
+        foreign = {WORK_FOLDER}
+    elif not (MANIFEST_FILE in names or storage.stat(_journal(out))):
+        foreign = names - {WORK_FOLDER}
+    if foreign:
+        more = f" and {len(foreign) - 1:,} more" if len(foreign) > 1 else ""
+        raise UsageError(
+            f"{out} holds {min(foreign)}{more}, and is not a shardwright dataset. A build never "
+            "deletes what it did not write: choose a new or empty folder as OUT."
+        )
+
+
+def first_damaged(out: str, manifest: Manifest, *, read: bool) -> str | None:
+    """A file that an update would write again: the manifest, a side file, a shard or an index.
+
+    Shards and indexes are `read` for an update, and else judged by their presence and size.
+
+    Raises:
+        BuildError: An update cannot mend the dataset.
+        UsageError: Without `read`, a file is there but changed.
+    """
+    from readers.format.edits import find_edit
+
+    names = side_files(manifest)
+    found = storage.in_parallel(lambda name: _damage(out, name, manifest), names)
+    causes = {MANIFEST_FILE: (edit := find_edit(manifest)) and f"was changed: {edit}"}
+    for name, cause in (causes | dict(zip(names, found, strict=True))).items():
+        if cause:
+            check_updatable(out, manifest)
+            if read:
+                return name
+            raise UsageError(f"{out}/{name}: {cause}. Add --update to write it again.")
+    shards = [shard for split in manifest["splits"].values() for shard in split["shards"]]
+    sizes = {shard["file"]: shard["bytes"] for shard in shards}
+    present = {entry.name: entry.size_bytes for entry in storage.list_tree(out)}
+    for name in _own_files(manifest):
+        if name not in present or present[name] != sizes.get(name, present[name]):
+            return name
+    return next((s["file"] for s in shards if read and not is_whole_shard(out, s)), None)
+
+
+def check_updatable(out: str, manifest: Manifest) -> None:
+    """Refuses to carry damage into the next version, whose checksums would vouch for it."""
+    from readers.format.edits import fingerprint_holds
+
+    remedy = "Copy it again, or split afresh with --overwrite."
+    if not fingerprint_holds(manifest):
+        raise BuildError(
+            f"{out}/{MANIFEST_FILE}: its classes, features or shards were changed, and --update "
+            f"needs them to keep each label's id. {remedy}"
+        )
+    if cause := _damage(out, CATALOG_FILE, manifest):
+        raise BuildError(
+            f"{out}/{CATALOG_FILE}: {cause}, and --update needs it to keep each source in its "
+            f"split. {remedy}"
+        )
+
+
+def _damage(out: str, name: str, manifest: Manifest) -> str | None:
+    try:
+        with storage.open_read(f"{out}/{name}") as file:
+            return find_damage(name, file, manifest)
+    except FileNotFoundError:
+        return "is missing"
+    except OSError as error:
+        return f"cannot be read ({error.strerror or error})"
+
+
+def is_whole_shard(out: str, shard: dict[str, Any]) -> bool:
+    """Whether a shard and its index have the checksums of their entry in the manifest."""
+    from beam_jobs.workdir.packs import has_checksum
+    from readers.format.index import index_file
+
+    index_path = f"{out}/{index_file(shard['file'])}"
+    index = storage.stat(index_path)
+    return (
+        index is not None
+        and has_checksum(index_path, index.size_bytes, shard["index_crc32c"])
+        and has_checksum(f"{out}/{shard['file']}", shard["bytes"], shard["crc32c"])
+    )
+
+
+def replace_dataset(out: str, work: str, moves: dict[str, str], manifest: Manifest) -> None:
+    """Publishes `manifest`. `moves` maps each of its files to its present name within `work`."""
+    old_files = _own_files(read_manifest(out))
+    present = {entry.name for entry in storage.list_tree(out)}
+    for name in sorted(present.intersection(moves).difference(old_files)):
+        if storage.stat(_journal(out)) is None:
+            raise UsageError(
+                f"{out}/{name} is not part of the dataset, and the build needs its name. "
+                "Move it away, and run the same command again."
+            )
+    beside = f"{out}/{WORK_FOLDER}"
+    if work == beside:
+        storage.in_parallel(storage.sync, [f"{work}/{staged}" for staged in moves.values()])
+    else:
+        # The work is on this machine, and any other must be able to finish the journal.
+        storage.in_parallel(lambda n: storage.copy(f"{work}/{n}", f"{beside}/{n}"), moves.values())
+    text = json.dumps(manifest, indent=1, ensure_ascii=False, allow_nan=False) + "\n"
+    for folder in _folders(moves.values()):
+        storage.sync(posixpath.join(beside, folder))
+    journal = {"moves": moves, "remove": sorted(set(old_files) - set(moves)), "manifest": text}
+    storage.write_bytes(_journal(out), json.dumps(journal).encode(), durable=True)
+    storage.sync(beside)
+    finish_journal(out, work)
+
+
+def finish_journal(out: str, work: str) -> bool:
+    """Makes whichever of the journal's moves are still to make. False if there is no journal.
+
+    Two attempts may do so at once: each knows the whole manifest, and never removes it.
+    """
+    try:
+        journal = json.loads(storage.read_bytes(_journal(out)))
+    except FileNotFoundError:
+        return False
+    beside = f"{out}/{WORK_FOLDER}"
+    path, manifest = f"{out}/{MANIFEST_FILE}", journal["manifest"].encode()
+    with contextlib.suppress(FileNotFoundError):
+        if storage.read_bytes(path) != manifest:
+            storage.remove(path)
+            storage.sync(out)
+    storage.in_parallel(storage.remove, [f"{out}/{name}" for name in journal["remove"]])
+    moves = [(f"{beside}/{staged}", f"{out}/{name}") for name, staged in journal["moves"].items()]
+    storage.in_parallel(_move_unless_done, moves)
+    for folder in _folders(journal["moves"]):
+        storage.sync(posixpath.join(out, folder))
+    if storage.is_remote(out):
+        storage.write_bytes(path, manifest)
+    else:
+        # Written in the work folder, so that a kill leaves no partial file in OUT.
+        storage.write_bytes(staged := f"{beside}/{uuid.uuid4().hex}.json", manifest, durable=True)
+        storage.move(staged, path)
+        storage.sync(out)
+    for folder in reversed(_folders(journal["remove"])[1:]):
+        _remove_if_empty(f"{out}/{folder}")
+    for folder in dict.fromkeys([work, beside]):
+        clear_work(folder)
+    return True
+
+
+def clear_work(work: str) -> None:
+    """Removes all but the lock. The journal goes last, since it says that the rest is spent."""
+    try:
+        entries = storage.list_folder(work)
+    except FileNotFoundError:
+        return
+
+    def remove(entry: storage.Entry) -> None:
+        (storage.remove_tree if entry.is_folder else storage.remove)(f"{work}/{entry.name}")
+
+    storage.in_parallel(remove, [e for e in entries if e.name not in (LOCK_FILE, JOURNAL_FILE)])
+    storage.remove(f"{work}/{JOURNAL_FILE}")
+
+
+def _journal(out: str) -> str:
+    return f"{out}/{WORK_FOLDER}/{JOURNAL_FILE}"
+
+
+def _move_unless_done(move: tuple[str, str]) -> None:
+    with contextlib.suppress(FileNotFoundError):
+        storage.move(*move)
+
+
+def _is_ours(work: str, is_dataset: bool) -> bool:
+    entry = storage.stat(work)
+    if entry is None or not entry.is_folder:
+        return entry is None
+    names = {entry.name for entry in storage.list_folder(work)}
+    return not names or LOCK_FILE in names or (is_dataset and names <= _LATE_WORK)
+
+
+def _own_files(manifest: Manifest | None) -> list[str]:
+    """Shards count even if an edit has taken them out of `files`."""
+    from readers.format.index import index_file
+
+    if manifest is None:
+        return []
+    shards = [shard["file"] for split in manifest["splits"].values() for shard in split["shards"]]
+    return sorted({*listed_files(manifest), *shards, *map(index_file, shards)})
+
+
+def _folders(names: Any) -> list[str]:
+    """Each folder above any of `names`, parents first, starting with ""."""
+    found = {""}
+    for name in names:
+        while name := posixpath.dirname(name):
+            found.add(name)
+    return sorted(found)
+
+
+def _remove_if_empty(folder: str) -> None:
+    if not storage.is_remote(folder):
+        with contextlib.suppress(OSError):
+            os.rmdir(folder)

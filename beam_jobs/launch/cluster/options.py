@@ -1,0 +1,98 @@
+"""Beam's options for a cluster, and the mistakes in them that can be found before a job starts."""
+
+import dataclasses
+from collections.abc import Iterable, Sequence
+
+import apache_beam as beam
+from apache_beam.options import pipeline_options as views
+from apache_beam.options.pipeline_options import PipelineOptions
+
+from beam_jobs import storage
+from beam_jobs.errors import UsageError
+from beam_jobs.launch.request import Request
+from beam_jobs.storage.settings import SECRET_FLAGS
+
+_IN_PROCESS_RUNNERS = ("Direct", "FnApi", "Interactive")
+
+
+def make_pipeline(flags: Sequence[str]) -> beam.Pipeline:
+    options = PipelineOptions(_without_secrets(flags))
+    if not any(flag.startswith("--save_main_session") for flag in flags):
+        # Nothing in the caller's script is needed, and it may hold what cannot be pickled.
+        options.view_as(views.SetupOptions).save_main_session = False
+    runner = options.view_as(views.StandardOptions).runner
+    if "dataflow" in runner.lower():
+        _check_dataflow(options)
+    elif runner.lower().startswith("portable"):
+        _check_job_server(options)
+    try:
+        return beam.Pipeline(options=options)
+    except (ValueError, ImportError) as error:
+        raise UsageError(f"Beam refuses its flags. {error}") from None
+
+
+def storage_settings(options: PipelineOptions) -> storage.Settings:
+    given = options.get_all_options(drop_default=True)
+    names = [field.name for field in dataclasses.fields(storage.Settings) if given.get(field.name)]
+    return dataclasses.replace(storage.Settings.from_flags(), **{n: given[n] for n in names})
+
+
+def has_remote_workers(pipeline: beam.Pipeline) -> bool:
+    runner = type(pipeline.runner).__name__
+    environment = pipeline.options.view_as(views.PortableOptions).environment_type
+    master = pipeline.options.view_as(views.FlinkRunnerOptions).flink_master
+    if any(name in runner for name in _IN_PROCESS_RUNNERS) or environment == "LOOPBACK":
+        return False
+    # Left to themselves, these run Python in the launcher's process.
+    is_embedded = "Prism" in runner or ("Flink" in runner and master in ("[local]", "[auto]"))
+    return bool(environment) or not is_embedded
+
+
+def only_translates(options: PipelineOptions) -> bool:
+    """Whether Beam is to make the job's graph and not run it."""
+    is_dataflow = "dataflow" in str(options.view_as(views.StandardOptions).runner).lower()
+    return bool(
+        (is_dataflow and options.view_as(views.TestOptions).dry_run)
+        or (is_dataflow and options.view_as(views.GoogleCloudOptions).template_location)
+        or options.view_as(views.PortableOptions).output_executable_path
+    )
+
+
+def check_reachable(paths: Iterable[str], request: Request, switch: str) -> None:
+    """Each worker would read or write a disk of its own, and the job would lose files."""
+    root = request.recipe.source.root if request.recipe else None
+    for path in [*paths, *([root] if root and root.startswith(("/", "~")) else [])]:
+        if not (storage.is_remote(path) or request.shared_disk):
+            raise UsageError(
+                f"{path} is on this machine's disk, and the runner's workers may be elsewhere. "
+                f"Use a gs:// or s3:// URL, or add {switch} if every worker mounts that path."
+            )
+
+
+def _without_secrets(flags: Sequence[str]) -> list[str]:
+    """Workers log their options, and consoles show them. These travel in the `Job` instead."""
+    kept, words = [], iter(flags)
+    for word in words:
+        name, equals, _ = word.partition("=")
+        if name.removeprefix("--") not in SECRET_FLAGS:
+            kept.append(word)
+        elif not equals:
+            next(words, None)
+    return kept
+
+
+def _check_dataflow(options: PipelineOptions) -> None:
+    """Beam would guess these, and create a bucket of its own."""
+    cloud = options.view_as(views.GoogleCloudOptions)
+    is_given = {
+        "--project": cloud.project,
+        "--region": cloud.region,
+        "--temp_location=gs://BUCKET/FOLDER": str(cloud.temp_location).startswith("gs://"),
+    }
+    if missing := [flag for flag, value in is_given.items() if not value]:
+        raise UsageError(f"Dataflow needs {' and '.join(missing)}. Add what is missing.")
+
+
+def _check_job_server(options: PipelineOptions) -> None:
+    if not options.view_as(views.PortableOptions).job_endpoint:
+        raise UsageError("PortableRunner needs a job server. Add --job_endpoint=HOST:PORT.")

@@ -1,0 +1,183 @@
+"""The nouns that the steps pass to each other."""
+
+import functools
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, Annotated, Literal, get_args
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+Kind = Literal["audio", "image"]
+KeptValue = int | float | str | list[int] | list[float] | None
+Features = dict[str, bytes | list[int]]
+
+# How a field is held in a table of rows, where that is not as Python holds it.
+Int16 = Annotated[int, "int16"]
+Int32 = Annotated[int, "int32"]
+UInt64 = Annotated[int, "uint64"]
+Float32 = Annotated[float, "float32"]
+Repeated = Annotated[str, "dictionary"]
+
+
+@dataclass(slots=True)
+class Input:
+    """An input whose columns have been given their roles. Its file has not been opened yet."""
+
+    source: str
+    """Its name in the dataset: relative, with "/", valid UTF-8, and "#t=START,END" if a segment."""
+    path: str = ""
+    """The absolute path or URL to open. Empty where `data` is given."""
+    data: bytes | None = None
+    size_bytes: int = 0
+    version: str = ""
+    """Changes when the file does: its modification time or etag."""
+
+    status: Literal["kept", "ignored", "rejected"] = "kept"
+    """Anything but "kept" is final: the file is accounted for without being opened."""
+    reason: str = ""
+    named: bool = False
+    """A row names this file, so if it is not media it is rejected and not merely ignored."""
+    origin: str = ""
+    """Where a row stands, for messages: "train.csv, line 12"."""
+
+    split: str | None = None
+    label: str | None = None
+    labels: tuple[str, ...] | None = None
+    group: str | None = None
+    start_s: float | None = None
+    end_s: float | None = None
+    mask_path: str | None = None
+    mask_version: str = ""
+    """Changes when the mask does: its size with its modification time or etag."""
+    kept: dict[str, KeptValue] | None = None
+    """The columns of `columns.keep`, typed. None is a missing value."""
+
+
+@dataclass(slots=True)
+class Example:
+    """What becomes one record."""
+
+    source: str
+    kind: Kind
+    features: Features
+    """The media, and all that is stored with it, in stored form."""
+    kept: dict[str, KeptValue]
+
+
+@dataclass(slots=True)
+class Measures:
+    """Everything that planning and statistics need, so that neither opens the media."""
+
+    content_high: UInt64 = 0
+    content_low: UInt64 = 0
+    """The halves of a 128-bit hash of the decoded content. Both 0: it equals no other example."""
+    source_format: str = ""
+    """Container and codec as found: "wav", "mp3", "jpeg"."""
+    source_channels: Int16 = 0
+
+    count: int = 0
+    """Stored frames or pixels."""
+    sums: tuple[float, ...] = ()
+    squares: tuple[float, ...] = ()
+    """For each channel, over `count` values, on the reader's scale: ±1 or 0 to 255."""
+
+    source_rate_hz: Int32 = 0
+    source_duration_s: float = 0.0
+    """Of the clip, segment or window, before `audio.duration_s` cuts or pads it."""
+    loudness_db: Float32 = 0.0
+    """RMS against full scale, no lower than -120."""
+    silent: bool = False
+    clipped: bool = False
+    mel_count: int = 0
+    mel_sums: tuple[float, ...] = ()
+    mel_squares: tuple[float, ...] = ()
+    """For each bin, over `mel_count` values."""
+
+    source_height_px: Int32 = 0
+    source_width_px: Int32 = 0
+    height_px: Int32 = 0
+    width_px: Int32 = 0
+    stored_format: str = ""
+    """One of "jpeg", "png" and "raw"."""
+    reduced: bool = False
+    """A JPEG decoded at reduced scale, whose content hash is therefore of the reduced pixels."""
+    phash: UInt64 = 0
+    """A 64-bit perceptual hash. 0: too plain a picture to resemble another."""
+    mask_hash: UInt64 = 0
+    mask_ids: tuple[Int32, ...] = ()
+    mask_pixels: tuple[int, ...] = ()
+    """The stored mask's values, `ignore_index` included, and how many pixels hold each."""
+
+    file_hash: UInt64 = 0
+    """Of the file's bytes and the input's span, and so the same under any name and recipe."""
+
+
+@dataclass(slots=True)
+class Row:
+    """What Ingest tells Plan of one example or skipped input. Its `Measures` follow these fields.
+
+    Rows travel as Arrow tables of `row_schema()`.
+    """
+
+    source: str
+    fragment: str
+    """For a window, "#t=START,END", which follows the file's name in the record. Else empty."""
+    window: Int32
+    """The rows of one input lie together and count up from 0."""
+    status: str
+    """One of "kept", "ignored" and "rejected"."""
+    reason: str
+    kind: str
+    """By content, also where the input is not kept. Empty if it is no media."""
+    split: str
+    label: str
+    labels: tuple[str, ...]
+    group: str
+    start_s: float
+    end_s: float
+    """These six are null where the source gives none."""
+    kept: bytes
+    """The kept columns as encoded features, ready for the record. A missing value has none."""
+    path: bytes
+    """The file to open, as the file system encodes it."""
+    input_hash: UInt64
+    """Changes with all that decoding depends on: name, size, version, mask and span."""
+    pack: Repeated
+    offset: int
+    length: int
+    """Where the encoded media features lie."""
+
+
+MEASURES = [field.name for field in fields(Measures)]
+
+
+@functools.cache
+def row_schema() -> "pa.Schema":
+    import pyarrow as pa
+
+    types = {
+        bool: pa.bool_(),
+        bytes: pa.binary(),
+        str: pa.string(),
+        int: pa.int64(),
+        Int16: pa.int16(),
+        Int32: pa.int32(),
+        UInt64: pa.uint64(),
+        float: pa.float64(),
+        Float32: pa.float32(),
+        Repeated: pa.dictionary(pa.int32(), pa.string()),
+    }
+    return pa.schema(
+        (field.name, types.get(field.type) or pa.list_(types[get_args(field.type)[0]]))
+        for field in (*fields(Row), *fields(Measures))
+    )
+
+
+@dataclass(frozen=True, order=True)
+class Notice:
+    """A `warning` may spoil training and says what to do. A `note` records a choice made."""
+
+    level: Literal["warning", "note"]
+    topic: str
+    """One stable word for programs: "leak", "rejected", "lossy_default"."""
+    message: str

@@ -1,0 +1,108 @@
+"""Reads the training rows as arrays, in an order that does not depend on their files."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from beam_jobs import storage
+from beam_jobs.model import Kind
+from beam_jobs.recipe import Recipe
+from readers.format.example import decode_entries
+
+_MISSING = {"int": 0, "float": np.nan, "string": b""}
+
+
+@dataclass(frozen=True)
+class TrainingRows:
+    moments: dict[str, np.ndarray]
+    """For each media feature, float64 `[rows, 1 + 2 * channels]`: count, sums, squares."""
+    columns: dict[str, pa.Array]
+    """`source`, `label` and the kept columns, as the reader gives them, but not yet padded."""
+    incomplete: frozenset[str]
+    """The int columns that have missing values."""
+
+
+def media_channels(recipe: Recipe, kind: Kind) -> dict[str, int]:
+    if kind == "image":
+        return {"image": recipe.image.channels}
+    log_mel = recipe.audio.log_mel
+    return {"audio": recipe.audio.channels} | ({"log_mel": log_mel.bins} if log_mel else {})
+
+
+def read_rows(paths: Sequence[str], recipe: Recipe, kind: Kind) -> TrainingRows:
+    """Sorted by source, so that even an approximate analyzer gives the same result every time."""
+    tables = [_read_table(path) for path in paths]
+    names = pa.table(
+        {
+            name: pa.chunked_array([chunk for t in tables for chunk in t[name].cast(to).chunks], to)
+            for name, to in [
+                ("source", pa.large_binary()),
+                ("kept", pa.large_binary()),
+                ("label", pa.int64()),
+            ]
+        }
+    )
+    order = pc.sort_indices(names, [(name, "ascending") for name in names.column_names])
+    names = names.take(order)
+
+    moments = {}
+    for name, channels in media_channels(recipe, kind).items():
+        parts = [_moments(table, "mel_" if name == "log_mel" else "", channels) for table in tables]
+        moments[name] = np.concatenate([np.empty((0, 1 + 2 * channels)), *parts])[order.to_numpy()]
+
+    columns = _decode_kept(names["kept"], recipe)
+    columns["source"] = names["source"].combine_chunks()
+    columns["label"] = names["label"].fill_null(-1).combine_chunks()
+    # A column may be missing in held-out rows alone. The exported transform must expect that too.
+    missing = {
+        name
+        for table in tables
+        for name in json.loads((table.schema.metadata or {}).get(b"missing", b"[]"))
+    }
+    incomplete = frozenset(
+        name
+        for name, kept_type in recipe.columns.keep.items()
+        if kept_type == "int" and (name in missing or columns[f"{name}_present"].false_count)
+    )
+    return TrainingRows(moments, columns, incomplete)
+
+
+def _read_table(path: str) -> pa.Table:
+    if storage.is_remote(path):
+        return pa.ipc.open_file(storage.read_bytes(path)).read_all()
+    return pa.ipc.open_file(pa.memory_map(path)).read_all()
+
+
+def _moments(table: pa.Table, prefix: str, channels: int) -> np.ndarray:
+    sums = [
+        pc.list_flatten(table[prefix + name]).to_numpy().reshape(len(table), channels)
+        for name in ("sums", "squares")
+    ]
+    return np.column_stack([table[prefix + "count"].to_numpy(), *sums]).astype(np.float64)
+
+
+def _decode_kept(kept: pa.ChunkedArray, recipe: Recipe) -> dict[str, pa.Array]:
+    keep = recipe.columns.keep
+    found: dict[str, list[Any]] = {name: [] for name in keep}
+    for entries in kept.to_pylist() if keep else ():
+        row = decode_entries(entries or b"")
+        for name, values in found.items():
+            values.append(row.get(name, ()))
+
+    columns = {}
+    for name, kept_type in keep.items():
+        item = pa.float32() if "float" in kept_type else pa.int64()
+        if kept_type in _MISSING:
+            scalars = [value[0] if len(value) else _MISSING[kept_type] for value in found[name]]
+            columns[name] = pa.array(scalars, pa.large_binary() if kept_type == "string" else item)
+        else:
+            columns[name] = pa.array(found[name], pa.large_list(item))
+            columns[f"{name}_length"] = columns[name].value_lengths().cast(pa.int32())
+        if kept_type == "int":
+            columns[f"{name}_present"] = pa.array([len(v) > 0 for v in found[name]], pa.bool_())
+    return columns

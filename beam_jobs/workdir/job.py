@@ -1,0 +1,51 @@
+"""What every step of one build knows."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+import xxhash
+
+from beam_jobs import storage
+from beam_jobs.model import Kind, Notice
+from beam_jobs.recipe import Recipe
+
+WORK_FOLDER = ".work"
+STAGED_FOLDER = "staged"
+"""Within the work folder: files that go to OUT under the same names."""
+
+
+@dataclass(frozen=True)
+class Job:
+    recipe: Recipe
+    out: str
+    work: str
+    """Packs, orders and unpublished shards. Every worker reads and writes it."""
+    kind: Kind | None = None
+    """None until Plan, where the rows come from the user's code."""
+    transform: bool = False
+    update: bool = False
+    settings: storage.Settings = field(default_factory=storage.Settings, repr=False)
+    """How to reach object stores. May hold credentials, so a job is never written to a file."""
+    code_fingerprint: str = ""
+    """Of the modules and sounds that the recipe names for Augment and Analyze."""
+    notices: tuple[Notice, ...] = ()
+    fatal: dict[int, str] = field(default_factory=dict)
+    """By stamp, the reason to reject each input that crashed or stalled a worker."""
+
+    @property
+    def shuffles_records(self) -> bool:
+        """On an object store a request for each record is too dear, so packs are read whole."""
+        return storage.is_remote(self.work)
+
+    def path(self, name: str) -> str:
+        return f"{self.work}/{name}"
+
+    def made_from(self, inputs_digest: int) -> str:
+        """Equal for two builds only if their files and recipes are."""
+        return digest([inputs_digest, self.recipe.to_dict(), self.code_fingerprint, self.transform])
+
+
+def digest(value: Any) -> str:
+    """A 128-bit hash, in hexadecimal, of anything that JSON can hold."""
+    return xxhash.xxh3_128_hexdigest(json.dumps(value, sort_keys=True, default=str).encode())

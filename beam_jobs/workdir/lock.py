@@ -1,0 +1,129 @@
+"""One build at a time in one OUT. A build that has died holds nothing."""
+
+import contextlib
+import fcntl
+import json
+import os
+import socket
+import threading
+import time
+import uuid
+from collections.abc import Iterator
+
+from beam_jobs import storage
+from beam_jobs.dataset.folder import LOCK_FILE
+from beam_jobs.errors import BuildError
+from beam_jobs.workdir.job import WORK_FOLDER
+
+# The processes of a build that was just killed take a moment to go.
+_PATIENCE_S = 2.0
+_RENEW_S = 20
+_LEASE_S = 120
+
+
+@contextlib.contextmanager
+def hold_out(out: str, work: str) -> Iterator[list[int]]:
+    """Gives the descriptors that child processes must inherit, so that the lock outlives us.
+
+    The work folder goes with the lock, unless it holds work that a later run can use.
+    """
+    with contextlib.ExitStack() as stack:
+        descriptors = [] if storage.is_remote(work) else [stack.enter_context(_lock(out, work))]
+        if storage.is_remote(out):
+            stack.enter_context(_lease(out))
+        yield descriptors
+
+
+def _busy(out: str, detail: str = "") -> BuildError:
+    return BuildError(
+        f"Another build is writing to {out}{detail}. Wait until it ends, or choose another OUT."
+    )
+
+
+@contextlib.contextmanager
+def _lock(out: str, work: str) -> Iterator[int]:
+    made = [work]
+    while not os.path.exists(parent := os.path.dirname(made[-1])):
+        made.append(parent)
+    path, deadline = f"{work}/{LOCK_FILE}", time.monotonic() + _PATIENCE_S
+    while (descriptor := _try_lock(path)) is None:
+        if time.monotonic() > deadline:
+            raise _busy(out)
+        time.sleep(0.05)
+    try:
+        yield descriptor
+    finally:
+        with contextlib.suppress(OSError):
+            if os.listdir(work) == [LOCK_FILE]:
+                os.unlink(path)
+                for folder in made:
+                    os.rmdir(folder)
+        os.close(descriptor)
+
+
+def _try_lock(path: str) -> int | None:
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+    with contextlib.suppress(BlockingIOError, FileNotFoundError):
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        # Its last holder may have removed the file between our opening and locking it.
+        if os.path.samestat(os.fstat(descriptor), os.stat(path)):
+            return descriptor
+    os.close(descriptor)
+    return None
+
+
+@contextlib.contextmanager
+def _lease(out: str) -> Iterator[None]:
+    """Object stores have no locks, so the holder keeps rewriting a file that says who it is."""
+    work = f"{out}/{WORK_FOLDER}"
+    path = f"{work}/{LOCK_FILE}"
+    me = {"host": socket.gethostname(), "pid": os.getpid(), "token": uuid.uuid4().hex}
+    if (holder := _holder(path)) and _is_alive(holder):
+        raise _busy(out, f" from {holder['host']} (its lease lapses {_LEASE_S} s after it dies)")
+
+    def write(renewed: float) -> None:
+        storage.write_bytes(path, json.dumps(me | {"renewed": renewed}).encode())
+
+    def renew() -> None:
+        while not ended.wait(_RENEW_S):
+            with contextlib.suppress(OSError, BuildError):
+                write(time.time())
+
+    write(time.time())
+    if (_holder(path) or {}).get("token") != me["token"]:
+        raise _busy(out)
+    ended = threading.Event()
+    thread = threading.Thread(target=renew, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        ended.set()
+        thread.join()
+        with contextlib.suppress(OSError, BuildError):
+            if any(entry.name != LOCK_FILE for entry in storage.list_tree(work)):
+                write(0)
+            else:
+                storage.remove(path)
+
+
+def _holder(path: str) -> dict | None:
+    try:
+        holder = json.loads(storage.read_bytes(path))
+    except (FileNotFoundError, ValueError):
+        return None
+    return holder if isinstance(holder, dict) and "renewed" in holder else None
+
+
+def _is_alive(holder: dict) -> bool:
+    if time.time() - holder["renewed"] > _LEASE_S:
+        return False
+    if holder["host"] == socket.gethostname():
+        try:
+            os.kill(holder["pid"], 0)
+        except ProcessLookupError:
+            return False
+        except PermissionError:
+            pass
+    return True

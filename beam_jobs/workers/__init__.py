@@ -1,0 +1,1 @@
+"""A worker's ties to the process that supervises it."""

@@ -1,0 +1,78 @@
+"""The cluster's job, on runners in this process."""
+
+import apache_beam as beam
+import pytest
+from apache_beam.options.pipeline_options import PipelineOptions
+from apache_beam.runners.portability.fn_api_runner import FnApiRunner
+from apache_beam.testing.util import assert_that, equal_to
+
+from beam_jobs import Recipe, UsageError, WriteDataset
+from beam_jobs.beam.inputs import SendInputs
+from beam_jobs.beam.write_dataset import Build
+from beam_jobs.launch.preflight import prepare
+from beam_jobs.launch.request import Request
+from beam_jobs.sources import row_to_input
+from beam_jobs.workdir.job import Job
+from tests.building import quick_build
+from tests.files import class_folders, hashes, manifest_of, shard_hashes
+
+RECIPE = Recipe.from_dict(
+    {"balance": {"strategy": "oversample"}, "augment": {"ops": [{"op": "gain"}]}}
+)
+
+
+@pytest.fixture
+def rows(tmp_path, monkeypatch):
+    monkeypatch.chdir(class_folders(tmp_path / "clips", {"a": 14, "b": 6}))
+    paths = sorted((tmp_path / "clips").glob("*/*"))
+    rows = [
+        {"path": f"{path.parent.name}/{path.name}", "label": path.parent.name} for path in paths
+    ]
+    return [*rows[1:], rows[0] | {"data": paths[0].read_bytes()}]
+
+
+def write(rows, out, bundle_repeat=0, **options):
+    with beam.Pipeline(FnApiRunner(bundle_repeat=bundle_repeat), argv=[]) as pipeline:
+        written = (
+            pipeline | beam.Create(rows) | WriteDataset(out, RECIPE, transform=False, **options)
+        )
+        assert_that(written, equal_to([str(out)]))
+
+
+def test_rows_give_the_local_bytes_and_a_second_run_changes_nothing(rows, tmp_path):
+    quick_build(rows, tmp_path / "local", RECIPE)
+    write(rows, out := tmp_path / "out")
+    assert shard_hashes(out) == shard_hashes(tmp_path / "local") != {}
+    assert not (out / ".work").exists()
+
+    before = hashes(out), (out / "manifest.json").stat().st_mtime_ns
+    write(rows[::-1], out)
+    with pytest.raises(Exception, match="already holds a dataset"):
+        write(rows[1:], out)
+    assert (hashes(out), (out / "manifest.json").stat().st_mtime_ns) == before
+
+    write(rows[1:], out, update=True)
+    assert manifest_of(out)["parent"] == manifest_of(tmp_path / "local")["fingerprint"]
+    assert manifest_of(out)["inputs"]["found"] == 19
+
+
+def test_every_bundle_may_run_twice(rows, tmp_path):
+    quick_build(rows, tmp_path / "local", RECIPE)
+    write(rows, tmp_path / "out", bundle_repeat=1)
+    assert shard_hashes(tmp_path / "out") == shard_hashes(tmp_path / "local")
+
+
+def test_the_launchers_own_rows_travel_through_the_work_folder(rows, tmp_path):
+    quick_build(rows, tmp_path / "local", RECIPE)
+    out = str(tmp_path / "out")
+    job = prepare(Job(RECIPE, out, f"{out}/.work"), None, (), False)
+    with beam.Pipeline(FnApiRunner(), argv=[]) as pipeline:
+        inputs = SendInputs((row_to_input(row, RECIPE) for row in rows), job)
+        _ = pipeline | inputs | Build(Request((), out), job)
+    assert shard_hashes(tmp_path / "out") == shard_hashes(tmp_path / "local")
+
+
+def test_a_local_out_is_refused_where_workers_may_be_elsewhere(tmp_path):
+    options = PipelineOptions(["--runner=PortableRunner", "--job_endpoint=127.0.0.1:9"])
+    with pytest.raises(UsageError, match="shared_disk=True"):
+        _ = beam.Pipeline(options=options) | beam.Create([]) | WriteDataset(tmp_path / "out")

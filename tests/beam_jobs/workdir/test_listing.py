@@ -1,0 +1,43 @@
+from hypothesis import given
+from hypothesis import strategies as st
+
+from beam_jobs import Recipe
+from beam_jobs.model import Input
+from beam_jobs.workdir.job import Job
+from beam_jobs.workdir.listing import list_inputs, read_batch
+
+
+def batches_of(items, folder, workers):
+    job = Job(Recipe(), str(folder), f"{folder}/.work")
+    listing = list_inputs(items, job, workers, lambda count: None)
+    return listing, [read_batch(batch, job) for batch in listing.batches]
+
+
+@given(
+    st.lists(st.tuples(st.integers(0, 9), st.booleans()), max_size=150),
+    st.integers(1, 4),
+    st.randoms(),
+)
+def test_each_input_is_in_one_batch_with_its_files_other_segments(
+    tmp_path_factory, files, workers, random
+):
+    items = [
+        Input(f"{n}", f"/{file}.wav", size_bytes=7**file, start_s=n if is_segment else None)
+        for n, (file, is_segment) in enumerate(files)
+    ]
+    folder = tmp_path_factory.mktemp("listing")
+    listing, batches = batches_of(items, folder, workers)
+    assert sorted((i for batch in batches for i in batch), key=lambda i: int(i.source)) == items
+    assert all(batches)
+    homes = {(i.path, n) for n, batch in enumerate(batches) for i in batch if i.start_s is not None}
+    assert len(homes) == len({path for path, _ in homes})
+    random.shuffle(items)
+    assert batches_of(items, folder, 1)[0].tally == listing.tally
+
+
+def test_work_is_divided_by_bytes_and_not_by_files(tmp_path):
+    sizes = [5_000_000] * 200 + [30_000] * 5000
+    items = [Input(f"{n}", f"/{n}.jpg", size_bytes=size) for n, size in enumerate(sizes)]
+    _, batches = batches_of(items, tmp_path, 2)
+    loads = [sum(i.size_bytes for batch in batches[w::2] for i in batch) for w in range(2)]
+    assert max(loads) / min(loads) < 1.05
