@@ -11,5 +11,7 @@ def test_a_catalog_in_parts_is_sorted_whole_and_the_same_from_any_batches(tmp_pa
     for name, rows in [("one", table), ("other", other)]:
         catalog.write_catalog(str(tmp_path / name), rows)
     assert pq.ParquetFile(tmp_path / "one").num_row_groups > 1
-    assert pq.read_table(tmp_path / "one") == table.sort_by("source")
+    assert pq.read_table(tmp_path / "one") == table.sort_by("source").rename_columns(
+        {"input_hash": "stamp"}
+    )
     assert (tmp_path / "one").read_bytes() == (tmp_path / "other").read_bytes()
