@@ -13,15 +13,13 @@ from typing import Any
 
 from beam_jobs import storage
 from beam_jobs.errors import BuildError, UsageError
-from beam_jobs.workdir.job import WORK_FOLDER
+from beam_jobs.layout import LOCK_FILE, WORK_FOLDER
 from readers.errors import DatasetError
 from readers.format.manifest import MANIFEST_FILE, Manifest, parse_manifest
 from readers.format.side_files import find_damage, listed_files, side_files
 
 CATALOG_FILE = "catalog.parquet"
 JOURNAL_FILE = "journal.json"
-LOCK_FILE = "shardwright.lock"
-"""Also marks a work folder as ours."""
 
 # What a cluster's duplicate of some task may write after the build has ended.
 _LATE_WORK = {"copies", "orders", "packs", "rows", "shards", "staged"}

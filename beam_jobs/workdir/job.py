@@ -7,10 +7,10 @@ from typing import Any
 import xxhash
 
 from beam_jobs import storage
+from beam_jobs.layout import WORK_FOLDER as WORK_FOLDER  # ALIAS
 from beam_jobs.model import Kind, Notice
 from beam_jobs.recipe import Recipe
 
-WORK_FOLDER = ".work"
 STAGED_FOLDER = "staged"
 """Within the work folder: files that go to OUT under the same names."""
 
