@@ -3,7 +3,7 @@
 from typing import Any
 
 from .errors import OptionError, unknown
-from .format.manifest import Manifest
+from .format.manifest import FeatureEntry, Manifest, SplitEntry
 from .io import Folder
 from .options import Names, as_names, count_steps, parse_options
 
@@ -32,7 +32,7 @@ class Metadata:
         return list(self.manifest["splits"])
 
     @property
-    def features(self) -> dict[str, dict[str, Any]]:
+    def features(self) -> dict[str, FeatureEntry]:
         return self.manifest["features"]
 
     def _split_names(self, split: Names | None) -> tuple[str, ...]:
@@ -46,7 +46,7 @@ class Metadata:
                 raise OptionError(f"The split {name!r} is listed twice.")
         return names
 
-    def _described(self, split: Names | None) -> list[dict[str, Any]]:
+    def _described(self, split: Names | None) -> list[SplitEntry]:
         return [self.manifest["splits"][name] for name in self._split_names(split)]
 
     def num_examples(self, split: Names | None = None) -> int:

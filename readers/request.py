@@ -9,7 +9,7 @@ import numpy as np
 
 from .errors import DatasetError, OptionError
 from .format.identity import check_shards
-from .format.manifest import Manifest, read_manifest
+from .format.manifest import Manifest, SplitEntry, read_manifest
 from .format.shards import Shard, list_shards, stat_shard
 from .format.transform import Fitted, transform_outputs
 from .io import Folder
@@ -68,7 +68,7 @@ class Request:
 
 
 def _fixed_lengths(
-    features: Mapping[str, dict[str, Any]], splits: list[dict[str, Any]]
+    features: Mapping[str, dict[str, Any]], splits: list[SplitEntry]
 ) -> dict[str, int | None]:
     lengths = {}
     for name, feature in features.items():

@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from ..format.manifest import Manifest
+
 STAGES = ("read", "parse", "decode", "batch")
 STEP = "training step"
 LIMITING_WAIT = 0.05
@@ -82,7 +84,7 @@ class Results:
         }
 
 
-def advise(results: Results, manifest: dict[str, Any], is_remote: bool) -> list[str]:
+def advise(results: Results, manifest: Manifest, is_remote: bool) -> list[str]:
     """What would speed up our reader's slowest stage. Nothing if training does not wait."""
     if results.input_is_limit is False:
         return []

@@ -1,13 +1,13 @@
 """The checksums that a manifest holds, each defined once for the builder and the reader."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, BinaryIO
 
 import google_crc32c
 import xxhash
 
-from .manifest import HEAD_BYTES, Manifest
+from .manifest import HEAD_BYTES, FileEntry, Manifest, shard_entries
 
 _CHUNK_BYTES = 1 << 20
 # Frozen: with another key, equal shards would get another fingerprint than they have had.
@@ -36,13 +36,13 @@ class FileChecksum:
         self.crc32c = google_crc32c.extend(self.crc32c, data)
         self.size_bytes += len(data)
 
-    def entry(self) -> dict[str, int]:
+    def entry(self) -> FileEntry:
         """As `file_checksums` lists it."""
         return {"bytes": self.size_bytes, "crc32c": self.crc32c}
 
 
 def fingerprint(
-    classes: list[str], features: dict[str, Any], shards: Iterable[dict[str, Any]]
+    classes: list[str], features: dict[str, Any], shards: Iterable[Mapping[str, Any]]
 ) -> str:
     """`shards` are the manifest's entries, of all splits in the builder's order."""
     entries = [{key: shard[key] for key in _FINGERPRINTED} for shard in shards]
@@ -57,11 +57,10 @@ def manifest_checksum(manifest: Manifest) -> str:
 
 def has_checksums(manifest: Manifest) -> bool:
     """Whether its builder wrote them. Any one left tells, so removing a key disables nothing."""
-    shards = (shard for split in manifest["splits"].values() for shard in split["shards"])
     return (
         "checksum" in manifest
         or "file_checksums" in manifest
-        or any("head_crc32c" in shard for shard in shards)
+        or any("head_crc32c" in shard for shard in shard_entries(manifest))
     )
 
 

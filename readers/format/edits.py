@@ -1,14 +1,14 @@
 """Whether a manifest is as its builder wrote it: by its checksum, or else by its own arithmetic."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from .checksums import fingerprint, has_checksums, manifest_checksum
 from .index import index_file
-from .manifest import Manifest
+from .manifest import Manifest, shard_entries
 from .statistics import of_counts, of_one_label, of_pixels, of_several_labels
 
 _USUAL_SPLITS = {"train": 0, "validation": 1, "test": 2}
@@ -40,7 +40,7 @@ def fingerprint_holds(manifest: Manifest) -> bool:
         for name, spec in manifest["features"].items()
     }
     return manifest["fingerprint"] in (
-        fingerprint(manifest["classes"], features, (s for n in order for s in splits[n]["shards"]))
+        fingerprint(manifest["classes"], features, shard_entries(manifest, order))
         for order in (splits, sorted(splits, key=_split_rank))
     )
 
@@ -75,7 +75,8 @@ def _of_fingerprint(manifest: Manifest) -> Iterator[str]:
 
 
 def _of_splits(manifest: Manifest) -> Iterator[str]:
-    for name, split in manifest["splits"].items():
+    splits: Mapping[str, Mapping[str, Any]] = manifest["splits"]
+    for name, split in splits.items():
         for key, expected in _figures(split, manifest).items():
             found = split[key]
             if key == "class_weights":
@@ -83,16 +84,16 @@ def _of_splits(manifest: Manifest) -> Iterator[str]:
                 found = {k: v for k, v in found.items() if k != "median_frequency"}
             if not _agree(found, expected):
                 yield f"splits.{name}.{key} does not follow from the counts"
-    features, train = manifest["features"], manifest["splits"].get("train", {})
+    features, train = manifest["features"], splits.get("train", {})
     if "size_px" in train and train["size_px"] != features["image"]["size_px"]:
         yield "splits.train.size_px is not that of features.image"
     if frames := features.get("audio", {}).get("frames"):
-        for name, split in manifest["splits"].items():
+        for name, split in splits.items():
             if split.get("frames", frames) != frames:
                 yield f"splits.{name}.frames is not that of features.audio"
 
 
-def _figures(split: dict[str, Any], manifest: Manifest) -> dict[str, Any]:
+def _figures(split: Mapping[str, Any], manifest: Manifest) -> dict[str, Any]:
     """All that follows from a split's counts."""
 
     def counts(key: str) -> np.ndarray:
@@ -101,7 +102,8 @@ def _figures(split: dict[str, Any], manifest: Manifest) -> dict[str, Any]:
         return np.array(split[key], np.int64)
 
     def share(key: str) -> float:
-        return split[key] / sum(other[key] for other in manifest["splits"].values())
+        splits: Mapping[str, Mapping[str, Any]] = manifest["splits"]
+        return split[key] / sum(other[key] for other in splits.values())
 
     stored = counts("class_counts")
     figures = of_counts(stored, counts("source_class_counts"))
@@ -147,7 +149,7 @@ def _of_recipe(manifest: Manifest) -> Iterator[str]:
 
 
 def _of_files(manifest: Manifest) -> Iterator[str]:
-    shards = [shard["file"] for split in manifest["splits"].values() for shard in split["shards"]]
+    shards = [shard["file"] for shard in shard_entries(manifest)]
     written = {*_ALWAYS_WRITTEN, *shards, *map(index_file, shards)}
     written.update(_TFDS_FILES if manifest["compression"] == "none" else ())
     written.update(manifest["transform"]["files"] if manifest["transform"] else ())

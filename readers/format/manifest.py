@@ -2,8 +2,8 @@
 
 import json
 import os
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, Literal, NotRequired, Required, TypedDict
 
 from ..errors import DatasetError
 from ..io import Folder
@@ -14,8 +14,101 @@ HEAD_BYTES = 64 << 10
 """How much of a shard its `head_crc32c` covers."""
 COMPRESSIONS = ("none", "gzip", "zlib")
 
-Manifest = dict[str, Any]
 _Rule = tuple[str, Callable[[Any], bool]]
+
+
+class FileEntry(TypedDict):
+    bytes: int
+    crc32c: int
+
+
+class ShardEntry(FileEntry):
+    file: str
+    examples: int
+    index_crc32c: int
+    record_bytes: int
+    max_record_bytes: int
+    head_crc32c: NotRequired[int | None]
+
+
+class SplitEntry(TypedDict, total=False):
+    examples: Required[int]
+    shards: list[ShardEntry]
+    class_counts: list[int]
+    class_weights: dict[str, list[float]]
+    frames: int | None
+    size_px: list[int] | None
+    source_examples: int
+    share: float
+    source_share: float
+    source_class_counts: list[int]
+    class_shares: list[float]
+    source_class_shares: list[float]
+    imbalance_ratio: float | None
+    source_imbalance_ratio: float | None
+    entropy_bits: float | None
+    source_entropy_bits: float | None
+    effective_samples: list[float]
+    log_priors: list[float]
+    pixel_counts: list[int]
+    unlabelled: int
+
+
+FeatureEntry = dict[str, Any]
+"""A `type`, and keys that depend on it. `features.Feature` is its typed form."""
+
+
+class Normalization(TypedDict):
+    """Of each channel or bin."""
+
+    mean: list[float]
+    std: list[float]
+
+
+class VocabularyEntry(TypedDict):
+    file: str
+    size: int
+
+
+class TransformEntry(TypedDict):
+    """`transform.Fitted` explains the keys."""
+
+    normalization: dict[str, Normalization]
+    z_score: dict[str, dict[str, float]]
+    buckets: dict[str, list[float]]
+    vocabulary: dict[str, VocabularyEntry]
+    preprocessing_fn: dict[str, list[str]]
+    files: list[str]
+
+
+class NoticeEntry(TypedDict):
+    level: Literal["warning", "note"]
+    topic: str
+    message: str
+
+
+class Manifest(TypedDict, total=False):
+    """As docs/format.md describes it. A plain dict at run time, which the build fills in steps."""
+
+    format_version: int
+    fingerprint: str
+    parent: str | None
+    made_from: str
+    kind: Literal["audio", "image"]
+    classes: list[str]
+    compression: str
+    features: dict[str, FeatureEntry]
+    recipe: dict[str, Any]
+    inputs: dict[str, int]
+    notices: list[NoticeEntry]
+    splits: dict[str, SplitEntry]
+    normalization: dict[str, Normalization]
+    statistics: dict[str, Any]
+    changes: dict[str, int]
+    transform: TransformEntry | None
+    files: list[str]
+    file_checksums: dict[str, FileEntry]
+    checksum: str
 
 
 def shard_file(split: str, index: int, count: int) -> str:
@@ -25,6 +118,12 @@ def shard_file(split: str, index: int, count: int) -> str:
 def target_feature(manifest: Manifest) -> str | None:
     """What a model usually predicts."""
     return next((n for n in ("mask", "labels", "label") if n in manifest["features"]), None)
+
+
+def shard_entries(manifest: Manifest, splits: Iterable[str] | None = None) -> list[ShardEntry]:
+    """Of some splits, or of all."""
+    names = manifest["splits"] if splits is None else splits
+    return [shard for name in names for shard in manifest["splits"][name]["shards"]]
 
 
 def main_split(manifest: Manifest) -> str:

@@ -14,7 +14,7 @@ from ..errors import DatasetError
 from ..io import Folder, Stat
 from .framing import FRAME_BYTES, REMEDY, decompressing, read_records
 from .index import decode_index, index_file
-from .manifest import Manifest
+from .manifest import Manifest, shard_entries
 
 
 @dataclass(frozen=True)
@@ -52,11 +52,8 @@ class Shard:
 
 def list_shards(folder: Folder, manifest: Manifest, splits: Sequence[str]) -> list[Shard]:
     keys = "file examples bytes crc32c index_crc32c record_bytes max_record_bytes head_crc32c"
-    return [
-        Shard(folder, manifest["compression"], *map(shard.get, keys.split()))
-        for split in splits
-        for shard in manifest["splits"][split]["shards"]
-    ]
+    entries: list[Any] = shard_entries(manifest, splits)
+    return [Shard(folder, manifest["compression"], *map(e.get, keys.split())) for e in entries]
 
 
 @contextmanager

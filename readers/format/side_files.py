@@ -1,6 +1,7 @@
 """The files beside the shards and indexes, such as the catalog, and whether each is whole."""
 
 import json
+from collections.abc import Mapping
 from typing import Any, BinaryIO
 
 from .checksums import FileChecksum
@@ -49,7 +50,7 @@ def find_damage(name: str, file: BinaryIO, manifest: Manifest) -> str | None:
     return None
 
 
-def _part(parent: dict[str, Any], key: str) -> dict[str, Any]:
+def _part(parent: Mapping[str, Any], key: str) -> dict[str, Any]:
     return parent[key] if isinstance(parent.get(key), dict) else {}
 
 

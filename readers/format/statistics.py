@@ -1,7 +1,7 @@
 """The weights and priors that follow from class counts, for the manifest and for joined splits."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -51,7 +51,7 @@ def of_several_labels(counts: np.ndarray, records: int) -> dict[str, Any]:
     }
 
 
-def joint_statistics(splits: Sequence[dict[str, Any]]) -> dict[str, Any]:
+def joint_statistics(splits: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     """The manifest's figures for one split, and the same worked out afresh for several."""
     if len(splits) == 1:
         return copy.deepcopy({key: value for key, value in splits[0].items() if key != "shards"})
