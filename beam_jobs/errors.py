@@ -2,6 +2,8 @@
 
 import errno
 
+from readers.errors import StoreError, UnusableUrl
+
 _REMEDIES = {
     **dict.fromkeys(
         (errno.ENOSPC, errno.EDQUOT),
@@ -36,6 +38,8 @@ def explain(error: Exception) -> BuildError:
     """Any failure of a build, in words for its user."""
     if isinstance(error, BuildError):
         return error
+    if isinstance(error, StoreError):
+        return (UsageError if isinstance(error, UnusableUrl) else BuildError)(str(error))
     if isinstance(error, MemoryError):
         return BuildError("A worker ran out of memory. Run again with fewer --workers.")
     if isinstance(error, OSError) and error.errno:

@@ -10,6 +10,14 @@ class OptionError(DatasetError, ValueError):
     """The call asks for something that this dataset, or this mix of options, cannot give."""
 
 
+class StoreError(Exception):
+    """An object store keeps failing, or refuses. It is no `OSError`: no one file is at fault."""
+
+
+class UnusableUrl(StoreError):
+    """No request could succeed: the scheme is unknown, or its bucket or its package is missing."""
+
+
 def unknown(what: str, name: object, known: Collection[str]) -> OptionError:
     close = difflib.get_close_matches(str(name), known, n=1, cutoff=0.5)
     hint = f" Did you mean {close[0]!r}?" if close else ""

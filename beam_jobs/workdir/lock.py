@@ -11,9 +11,8 @@ import uuid
 from collections.abc import Iterator
 
 from beam_jobs import storage
-from beam_jobs.dataset.folder import LOCK_FILE
 from beam_jobs.errors import BuildError
-from beam_jobs.workdir.job import WORK_FOLDER
+from beam_jobs.layout import LOCK_FILE, WORK_FOLDER
 
 # The processes of a build that was just killed take a moment to go.
 _PATIENCE_S = 2.0
