@@ -106,7 +106,9 @@ def _builds(data: Path, folder: Path) -> dict[str, tuple[Path, dict[str, Any]]]:
             folder / "clips.csv",
             {
                 "columns": {
-                    **{"labels": "tags", "start_s": "from", "end_s": "to"},
+                    "labels": "tags",
+                    "start_s": "from",
+                    "end_s": "to",
                     "keep": {"age": "float", "city": "string", "tokens": "list[int]"},
                 },
                 "augment": {"copies": 1, "ops": [{"op": "time_stretch"}]},

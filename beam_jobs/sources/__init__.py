@@ -1,10 +1,10 @@
 """Folders, tables and iterables, read as inputs. No media is decoded here."""
 
 from beam_jobs.sources.cross_checks import unused_exclusions
+from beam_jobs.sources.formats import list_part
 from beam_jobs.sources.iterables import row_to_input
-from beam_jobs.sources.listing import list_part, sample
 from beam_jobs.sources.parts import Part
-from beam_jobs.sources.surveying import Survey, split_and_path, survey
+from beam_jobs.sources.surveying import Survey, sample, split_and_path, survey
 
 __all__ = [
     "Part",

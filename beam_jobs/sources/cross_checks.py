@@ -6,9 +6,9 @@ from beam_jobs.errors import UsageError
 from beam_jobs.model import Kind, Notice
 from beam_jobs.recipe import Recipe
 from beam_jobs.recipe.values import suggest
-from beam_jobs.sources.glance import Glance, columns_sentence
-from beam_jobs.sources.names import as_utf8, quoted
+from beam_jobs.sources.names import as_utf8, columns_sentence, quoted
 from beam_jobs.sources.patterns import exclusion_reason
+from beam_jobs.sources.sampling import Sample
 
 _LOSSES = {
     "label": "it is unlabelled",
@@ -22,8 +22,8 @@ _LOSSES = {
 }
 
 
-def common_kind(glances: list[Glance]) -> Kind | None:
-    kinds = {kind: (g.path, name) for g in reversed(glances) for kind, name in g.kinds.items()}
+def common_kind(samples: list[Sample]) -> Kind | None:
+    kinds = {kind: (s.path, name) for s in reversed(samples) for kind, name in s.kinds.items()}
     if len(kinds) > 1:
         places = " and ".join(dict.fromkeys(as_utf8(path) for path, _ in kinds.values()))
         raise UsageError(
@@ -34,42 +34,46 @@ def common_kind(glances: list[Glance]) -> Kind | None:
     return "audio" if "audio" in kinds else "image" if kinds else None
 
 
-def check_missing_columns(glances: list[Glance], recipe: Recipe) -> list[Notice]:
+def check_missing_columns(samples: list[Sample], recipe: Recipe) -> list[Notice]:
     """A column that no source has is an error. One that only some lack is usual: a test set's."""
-    lacking = [_missing(glance) for glance in glances]
+    lacking = [_missing(sample) for sample in samples]
     notices = []
-    for glance, missing in zip(glances, lacking, strict=True):
+    for sample, missing in zip(samples, lacking, strict=True):
         for key, column in missing.items():
             role = key.split(".")[1]
             if all(key in other for other in lacking) or role == "mask":
-                raise _no_column(glance, key, column, recipe)
-            reader = glance.readers[0]
-            if role == "path" or role in reader.roles.given or (role == "split" and reader.split):
+                raise _no_column(sample, key, column, recipe)
+            reader = sample.sources[0].reader
+            if (
+                role == "path"
+                or role in reader.roles.given
+                or (role == "split" and reader.part.split)
+            ):
                 continue
-            message = f"{as_utf8(glance.path)} has no column {quoted(column)}, so {_LOSSES[role]}."
-            is_usual = reader.split == "test" and role in ("label", "labels", "keep", "group")
+            message = f"{as_utf8(sample.path)} has no column {quoted(column)}, so {_LOSSES[role]}."
+            is_usual = reader.part.split == "test" and role in ("label", "labels", "keep", "group")
             notices.append(Notice("note" if is_usual else "warning", "columns", message))
     return notices
 
 
-def _missing(glance: Glance) -> dict[str, str]:
-    first, *others = (reader.roles.missing for reader in glance.readers)
+def _missing(sample: Sample) -> dict[str, str]:
+    first, *others = (source.reader.roles.missing for source in sample.sources)
     return {key: name for key, name in first.items() if all(key in other for other in others)}
 
 
-def _no_column(glance: Glance, key: str, column: str, recipe: Recipe) -> UsageError:
-    reader = glance.readers[0]
+def _no_column(sample: Sample, key: str, column: str, recipe: Recipe) -> UsageError:
+    reader = sample.sources[0].reader
     columns = [name for name in reader.columns if name != "stem"] + ["stem"]
     remedy = suggest(column, columns)
-    if key == "columns.mask" and reader.split == "test":
+    if key == "columns.mask" and reader.part.split == "test":
         remedy += " Every image needs a mask, so build a test set without them on its own."
     elif recipe.source.rows_fn:
         remedy += " If source.rows_fn makes it, have it do so in every row, with None for no value."
     elif not reader.is_table:
         remedy += " A folder gets more columns from source.pattern, or give a table as the source."
     return UsageError(
-        f"Recipe key {key} names the column {quoted(column)}, which {as_utf8(glance.path)} "
-        f"does not have. {columns_sentence(columns, glance.has_header)}{remedy}"
+        f"Recipe key {key} names the column {quoted(column)}, which {as_utf8(sample.path)} "
+        f"does not have. {columns_sentence(columns, sample.sources[0].is_numbered)}{remedy}"
     )
 
 

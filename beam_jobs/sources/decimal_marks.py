@@ -1,13 +1,14 @@
 """Settles a cell such as "1,234", which is 1234 in one country and 1.234 in another."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Any, Literal
 
 from beam_jobs.errors import BuildError
 from beam_jobs.sources.cells import shown_mark
 from beam_jobs.sources.names import quoted
+from beam_jobs.sources.source import Source
+from beam_jobs.sources.tables.table import TableRow
 
 _ENOUGH_CELLS = 100
 
@@ -16,12 +17,11 @@ _ENOUGH_CELLS = 100
 class DecimalMarks:
     """Goes by the cells that read only one way: of the same column, or else of the others."""
 
-    read_rows: Callable[[], Iterable[Mapping[str, Any]]]
+    source: Source
+    read_rows: Callable[[], Iterable[TableRow]]
     """Reads the table again, which only a two-way cell calls for."""
-    numeric_columns: Callable[[], set[str]]
     has_semicolons: bool
     """Spreadsheets use these where the comma is the decimal mark."""
-    notify: Callable[[Literal["note", "warning"], str], None]
     _shown: dict[str, set[str]] = field(default_factory=dict)
     _told: set[str] = field(default_factory=set)
 
@@ -43,16 +43,18 @@ class DecimalMarks:
             number = text.replace("," if mark == "." else ".", "").replace(",", ".")
             read = f"{quoted(text)} in column {quoted(column)} ({origin}) was read as {number}"
             if is_doubtful:
-                self.notify("warning", f"{read}. If the point parts thousands, remove it.")
+                self.source.notify("warning", f"{read}. If the point parts thousands, remove it.")
             else:
-                self.notify("note", f"{read}, as other cells show {quoted(mark)} before decimals.")
+                self.source.notify(
+                    "note", f"{read}, as other cells show {quoted(mark)} before decimals."
+                )
         return mark
 
     def _marks_shown(self, column: str) -> set[str]:
         own: Counter[str] = Counter()
         others: set[str] = set()
-        numeric = self.numeric_columns()
-        for row in self.read_rows():
+        numeric = self.source.reader.roles.numeric_columns()
+        for _, row, _ in self.read_rows():
             if mark := shown_mark(row.get(column)):
                 own[mark] += 1
                 if own.total() == _ENOUGH_CELLS:

@@ -10,6 +10,7 @@ from beam_jobs.model import Input
 from beam_jobs.recipe import Recipe
 from beam_jobs.sources.finder import Finder
 from beam_jobs.sources.names import quoted, quoted_list
+from beam_jobs.sources.parts import Part
 from beam_jobs.sources.roles import check_columns
 from beam_jobs.sources.row_reader import RowReader
 
@@ -70,5 +71,5 @@ def _reader_for(recipe: Recipe, keys: tuple[Any, ...]) -> RowReader:
         if len(_readers) >= 64:
             _readers.clear()
         finder = Finder(root, recipe.source.kind, files_may_appear=True)
-        reader = _readers[key] = RowReader(recipe, finder)
+        reader = _readers[key] = RowReader(Part(root), recipe, finder)
     return reader

@@ -95,3 +95,8 @@ def quoted_list(names: Iterable[str], limit: int = 40) -> str:
     every = list(names)
     more = f" and {len(every) - limit:,} more" if len(every) > limit else ""
     return ", ".join(quoted(name) for name in every[:limit]) + more
+
+
+def columns_sentence(columns: list[str], is_numbered: bool) -> str:
+    start = "It has no header, so its columns are" if is_numbered else "Its columns are"
+    return f"{start} {quoted_list(columns)}."

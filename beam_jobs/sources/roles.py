@@ -76,11 +76,16 @@ class Roles:
     missing: dict[str, str] = field(default_factory=dict)
     """From a recipe key to the column that it names and the rows lack."""
     passed_over: dict[str, list[str]] = field(default_factory=dict)
-    """For each role found unaided, the other columns with a usual name for it."""
+    """For each role that a usual name gave, the other columns with a usual name for it."""
 
     def columns(self) -> set[str]:
         used = {column for role in self.given.values() for column in role.columns()}
         return used | {column for _, column, _ in self.kept if column is not None}
+
+    def numeric_columns(self) -> set[str]:
+        times = (self.given.get(name) for name in ("start_s", "end_s"))
+        kept = {column for _, column, kind in self.kept if column and kind in ("int", "float")}
+        return kept | {role.column for role in times if role and role.column}
 
 
 def templates_of(recipe: Recipe) -> dict[str, Template]:
@@ -136,11 +141,11 @@ def find_roles(columns: Sequence[str], recipe: Recipe, *, chosen: Collection[str
     for role in ("group", "mask", "start_s", "end_s"):
         if getattr(recipe.columns, role) is None and role in chosen:
             roles.given[role] = Role.of_column(role)
-    _find_unaided(roles, columns, recipe, chosen)
+    _find_by_name(roles, columns, recipe, chosen)
     return roles
 
 
-def _find_unaided(
+def _find_by_name(
     roles: Roles, columns: Sequence[str], recipe: Recipe, chosen: Collection[str]
 ) -> None:
     asked = recipe.columns

@@ -2,7 +2,7 @@
 
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import xxhash
 
@@ -12,53 +12,30 @@ from beam_jobs.recipe import Recipe
 from beam_jobs.recipe.user_code import load_function
 from beam_jobs.sources.fields import FieldReader
 from beam_jobs.sources.finder import File, Finder
-from beam_jobs.sources.names import (
-    as_utf8,
-    column_key,
-    quoted,
-    quoted_list,
-    stem_of,
-)
-from beam_jobs.sources.parts import Layout
+from beam_jobs.sources.names import as_utf8, column_key, is_junk, quoted, quoted_list, stem_of
+from beam_jobs.sources.parts import Part
 from beam_jobs.sources.patterns import Exclusions, Pattern
 from beam_jobs.sources.roles import Role, Roles, Row, find_roles, meaningful_keys
+from beam_jobs.sources.walk import likely_kind
 
 _MANY_COLUMNS = 200
 
 
 class RowReader:
-    """Reads the rows of one part.
-
-    Args:
-        finder: Finds the files that rows name.
-        prefix: Starts each input's `source`.
-        split: The split that the whole source was given.
-        header: A table's own columns. None where rows come from a folder or from code.
-    """
+    """Reads the rows of one part. `header` is a table's own columns, and else None."""
 
     def __init__(
-        self,
-        recipe: Recipe,
-        finder: Finder,
-        *,
-        prefix: str = "",
-        split: str | None = None,
-        header: Sequence[str] | None = None,
+        self, part: Part, recipe: Recipe, finder: Finder, header: Sequence[str] | None = None
     ) -> None:
         source = recipe.source
-        self.recipe = recipe
-        self.finder = finder
-        self.prefix = prefix
-        self.split = split
+        self.part, self.recipe, self.finder = part, recipe, finder
         self.pattern = Pattern(source.pattern) if source.pattern else None
         self.exclusions = Exclusions(source.exclude)
         self.rows_fn = source.rows_fn and load_function(source.rows_fn, "source.rows_fn", recipe)
         self.fallbacks: dict[str, Role] = {}
         """For the roles that neither the recipe nor a usual name fills."""
-        self.layout: Layout | None = None
-        """Where a table describes a folder, the folders give what the table does not."""
         classes = frozenset(source.classes or ())
-        self.fields = FieldReader(finder, split, classes, header is not None)
+        self.fields = FieldReader(finder, part.split, classes, header is not None)
         self.ambiguous_name: str | None = None
         """The first name that the pattern can cut in two ways."""
         self.columns: dict[str, None] = {}
@@ -102,14 +79,36 @@ class RowReader:
         try:
             if problem:
                 if named := self._locate(item, row):
-                    item.source = self.prefix + as_utf8(named.name)
+                    item.source = self.part.prefix + as_utf8(named.name)
                 raise Rejected(problem)
             self._read(item, row, file)
         except Rejected as error:
             item.status, item.data = "rejected", None
             item.reason = f"{error} ({origin})" if origin else str(error)
-        item.source = item.source or self.prefix + origin
+        item.source = item.source or self.part.prefix + origin
         return item
+
+    def unread(
+        self, file: File, reason: str, status: Literal["ignored", "rejected"] = "ignored"
+    ) -> Input:
+        source = self.part.prefix + as_utf8(file.name)
+        return Input(source, file.path, None, file.size_bytes, file.version, status, reason)
+
+    def why_ignored(self, file: File) -> str:
+        """A licence that fits no pattern is no fault, where a clip that fits none is."""
+        if any(map(is_junk, file.name.split("/"))):
+            return "a hidden or system file"
+        if reason := self.exclusions.reason(file.name):
+            return reason
+        kind, wanted = likely_kind(file.path, can_open=not file.problem), self.recipe.source.kind
+        if kind not in ("audio", "image"):
+            return "not audio or an image"
+        return f'{kind}, and source.kind is "{wanted}"' if wanted and kind != wanted else ""
+
+    def is_unlabelled_by_default(self) -> bool:
+        columns = self.recipe.columns
+        has_target = self.roles.given.keys() & {"label", "labels", "mask"} or columns.keep
+        return not has_target and columns.label is None and columns.labels is None
 
     def _read(self, item: Input, row: dict[str, Any], file: File | None) -> None:
         if item.named:
@@ -158,15 +157,15 @@ class RowReader:
 
     def _enter(self, item: Input, row: dict[str, Any], file: File) -> bool:
         """Notes the file in the input and in the row. Returns whether it fits the pattern."""
-        item.source = self.prefix + as_utf8(file.name)
+        item.source = self.part.prefix + as_utf8(file.name)
         item.path, item.size_bytes, item.version = file.path, file.size_bytes, file.version
         if self.recipe.source.exclude and (reason := self.exclusions.reason(file.name)):
             item.status, item.reason = "ignored", reason
         row.setdefault("stem", stem_of(file.name))
-        if self.layout:
-            for name, value in self.layout.fields(file.name).items():
-                if name in self._chosen:
-                    row[name] = value
+        if self.is_table and self.part.levels:
+            # Where a table describes a folder, the folders give what the table does not.
+            cells = self.part.folder_cells(file.name)
+            row.update({name: cells[name] for name in cells if name in self._chosen})
         if not self.pattern:
             return True
         values = self.pattern.match(file.name)

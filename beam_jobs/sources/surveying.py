@@ -1,22 +1,27 @@
-"""A quick look at the sources, which finds most mistakes before any work is spent."""
+"""Samples the sources, which finds most mistakes before any work is spent."""
 
+import itertools
 import os
+import random
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from beam_jobs import storage
 from beam_jobs.errors import UsageError
-from beam_jobs.model import Kind, Notice
+from beam_jobs.model import Input, Kind, Notice
 from beam_jobs.recipe import Recipe
 from beam_jobs.recipe.user_code import search_folders
 from beam_jobs.sources.cross_checks import check_missing_columns, common_kind
 from beam_jobs.sources.finder import join
-from beam_jobs.sources.glance import glance_at
-from beam_jobs.sources.layout import cut_folder
+from beam_jobs.sources.formats import cut_into_parts, list_part
 from beam_jobs.sources.names import SPLIT_RULE, as_utf8, quoted, split_name
 from beam_jobs.sources.parts import Part
 from beam_jobs.sources.roles import check_columns
+from beam_jobs.sources.sampling import take_sample
+from beam_jobs.sources.walk import likely_kind
+
+_SAMPLED_INPUTS = 20_000
 
 
 @dataclass(frozen=True)
@@ -40,17 +45,44 @@ def survey(sources: Sequence[str], recipe: Recipe, out: str) -> Survey:
     named = [split_and_path(source) for source in sources]
     out = storage.absolute(out) if out else ""
     notices: list[Notice] = []
-    parts, glances = [], []
+    parts, samples = [], []
     for (split, path), prefix in zip(named, _prefixes(named), strict=True):
         if _is_folder(path):
-            own = cut_folder(Part(path, prefix, split, folder="", out=out), recipe, notices)
+            whole = Part(path, prefix, split, folder="", out=out)
         else:
-            own = [Part(_root_of(path, recipe), prefix, split, table=path)]
+            whole = Part(_root_of(path, recipe), prefix, split, file=path)
+        own = cut_into_parts(whole, recipe, notices)
         parts += own
-        glances.append(glance_at(path, own, recipe, notices))
+        samples.append(take_sample(path, own, recipe, notices))
     _check_keys_apply(parts, recipe)
-    notices += check_missing_columns(glances, recipe)
-    return Survey(recipe.source.kind or common_kind(glances), parts, list(dict.fromkeys(notices)))
+    notices += check_missing_columns(samples, recipe)
+    return Survey(recipe.source.kind or common_kind(samples), parts, list(dict.fromkeys(notices)))
+
+
+def sample(survey: Survey, recipe: Recipe, count: int) -> list[Input]:
+    """Up to `count` usable inputs, spread over the classes among the first of each part."""
+    rng = random.Random(recipe.seed)
+    parts = rng.sample(survey.parts, len(survey.parts))
+    each = max(_SAMPLED_INPUTS // min(len(parts), 4 * count + 1), count)
+    by_class: dict[object, list[Input]] = {}
+    fruitful = 0
+    for part in parts:
+        items = (item for item in list_part(part, recipe) if isinstance(item, Input))
+        usable = list(itertools.islice((item for item in items if _is_usable(item, survey)), each))
+        for item in usable:
+            by_class.setdefault(item.label or (item.labels or ())[:1], []).append(item)
+        if (fruitful := fruitful + bool(usable)) > 4 * count:
+            break
+    classes = [rng.sample(items, min(count, len(items))) for items in by_class.values()]
+    rng.shuffle(classes)
+    in_turn = (item for turn in itertools.zip_longest(*classes) for item in turn if item)
+    return sorted(itertools.islice(in_turn, count), key=lambda i: (i.label or "", i.source))
+
+
+def _is_usable(item: Input, survey: Survey) -> bool:
+    if item.status != "kept":
+        return False
+    return item.named or likely_kind(item.path) in (survey.kind or "audio", survey.kind or "image")
 
 
 def split_and_path(source: str | os.PathLike[str]) -> tuple[str | None, str]:
@@ -109,7 +141,7 @@ def _check_keys_apply(parts: list[Part], recipe: Recipe) -> None:
             "Recipe key source.root says where a table's paths start, but no source is a table. "
             "Give the table as the source, or remove the key."
         )
-    if recipe.columns.path not in (None, "path") and not any(part.table for part in parts):
+    if recipe.columns.path not in (None, "path") and not any(part.file for part in parts):
         raise UsageError(
             "Recipe key columns.path names a table's column of files, but no source is a table. "
             "Give the table as the source, or remove the key."

@@ -1,9 +1,10 @@
-"""The files of a folder, and a quick look at what they are."""
+"""The files of a folder, and what they seem to be."""
 
 import os
 import posixpath
 import random
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from beam_jobs import storage
 from beam_jobs.errors import BuildError
@@ -18,6 +19,13 @@ METADATA_NAMES = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
 TABLE_ENDINGS = (".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".parquet", ".xlsx")
 
 _TEXT_ENDINGS = (*TABLE_ENDINGS, ".txt", ".md", ".xml", ".py", ".toml", ".yaml", ".html")
+
+
+class Names(NamedTuple):
+    """What lies directly in a folder."""
+
+    folders: list[str]
+    files: list[str]
 
 
 def kind_of_file(path: str) -> str | None:
@@ -36,10 +44,9 @@ def likely_kind(path: str, *, can_open: bool = True) -> str | None:
     return kind_of_file(path) if can_open and not path.lower().endswith(_TEXT_ENDINGS) else None
 
 
-def names_in(path: str) -> tuple[list[str], list[str]]:
-    """The folders and the files directly in `path`."""
+def names_in(path: str) -> Names:
     try:
-        return storage.list_names(path.rstrip("/") or "/")
+        return Names(*storage.list_names(path.rstrip("/") or "/"))
     except OSError as error:
         raise BuildError(
             f"{as_utf8(path)}: cannot list this folder ({error.strerror or error}). "
@@ -47,7 +54,7 @@ def names_in(path: str) -> tuple[list[str], list[str]]:
         ) from None
 
 
-def walk(part: Part, exclusions: Exclusions) -> Iterator[File | Notice]:
+def walk(part: Part, exclusions: Exclusions, notices: list[Notice]) -> Iterator[File]:
     """Every file of the part, with links followed and no folder entered twice."""
     start = part.folder or ""
     root = part.root.rstrip("/") + "/"
@@ -73,7 +80,7 @@ def walk(part: Part, exclusions: Exclusions) -> Iterator[File | Notice]:
                 f"{as_utf8(root + folder)} is a link to a folder that is listed already, or "
                 "that lies above the source. It was not followed."
             )
-            yield Notice("note", "link", message)
+            notices.append(Notice("note", "link", message))
             continue
         entered.add(identity)
         try:

@@ -114,7 +114,7 @@ def test_spaces_part_labels_only_where_the_classes_say_so(folder):
     assert found.kept("labels") == {"a.wav": ("haze", "road")}
 
 
-def test_roles_found_unaided_are_said_and_segments_are_never_guessed(folder):
+def test_roles_found_by_name_are_said_and_segments_are_never_guessed(folder):
     found = listed_table(folder, "fname,target,category,start_s,group,set\na.wav,0,dog,1,g,Dev\n")
     expected = ("dog", "validation", None, None)
     assert found.kept("label", "split", "start_s", "group") == {"a.wav": expected}

@@ -6,12 +6,11 @@ from dataclasses import replace
 
 from beam_jobs.model import Notice
 from beam_jobs.recipe import Recipe
-from beam_jobs.sources.finder import File
 from beam_jobs.sources.names import as_utf8, is_junk, is_usual_split, quoted, quoted_list
-from beam_jobs.sources.parts import Layout, Part
+from beam_jobs.sources.parts import Part
 from beam_jobs.sources.patterns import Exclusions
 from beam_jobs.sources.tables import names_files
-from beam_jobs.sources.walk import METADATA_NAMES, TABLE_ENDINGS, likely_kind, names_in, walk
+from beam_jobs.sources.walk import METADATA_NAMES, TABLE_ENDINGS, Names, likely_kind, names_in, walk
 
 # With more folders than this, they are classes, and are not looked into one by one.
 _FEW_FOLDERS = 24
@@ -24,14 +23,12 @@ _LIKE_A_SPLIT = re.compile(
 _LIKE_MASKS = re.compile(r"masks?|labels?|annotations?|segmentations?|gt", re.IGNORECASE)
 _LIKE_IMAGES = re.compile(r"images?|imgs?|frames?", re.IGNORECASE)
 
-Inner = dict[str, tuple[list[str], list[str]]]
-"""The folders and files in each top folder."""
+Inner = dict[str, Names]
+"""What lies in each top folder."""
 
 
-def cut_folder(whole: Part, recipe: Recipe, notices: list[Notice]) -> list[Part]:
-    """`whole` is the folder as one part."""
-    every, files = names_in(whole.root)
-    every = [name for name in every if f"{whole.root}/{name}" != whole.out]
+def cut_folder(whole: Part, top: Names, recipe: Recipe, notices: list[Notice]) -> list[Part]:
+    every, files = [name for name in top.folders if f"{whole.root}/{name}" != whole.out], top.files
     folders = [name for name in every if not is_junk(name)]
     exclusions = Exclusions(recipe.source.exclude)
     is_few = len(folders) <= _FEW_FOLDERS
@@ -39,8 +36,8 @@ def cut_folder(whole: Part, recipe: Recipe, notices: list[Notice]) -> list[Part]
         folders = [name for name in folders if _holds_media(whole, f"{name}/", exclusions)]
     inner = {name: names_in(f"{whole.root}/{name}") for name in folders} if is_few else {}
     if not recipe.source.pattern:
-        whole = replace(whole, layout=_layout(folders, inner, recipe))
-    if whole.split and whole.layout.has_splits and len(folders) > 1:
+        whole = replace(whole, levels=_levels(folders, inner, recipe))
+    if whole.split and "split" in whole.levels and len(folders) > 1:
         message = (
             f"{as_utf8(whole.root)} has split folders ({quoted_list(folders)}), but all of it goes "
             f'to {whole.split}. To keep them apart, give the folder without "{whole.split}=".'
@@ -49,7 +46,8 @@ def cut_folder(whole: Part, recipe: Recipe, notices: list[Notice]) -> list[Part]
     if table := _metadata_table(whole, files, exclusions):
         return [_described(whole, table, folders, inner)]
     tables = {
-        n: _metadata_table(replace(whole, folder=f"{n}/"), inner[n][1], exclusions) for n in inner
+        n: _metadata_table(replace(whole, folder=f"{n}/"), inner[n].files, exclusions)
+        for n in inner
     }
     if not recipe.source.pattern and not any(tables.values()):
         notices += _doubts(whole, folders, files, inner, recipe)
@@ -61,7 +59,7 @@ def cut_folder(whole: Part, recipe: Recipe, notices: list[Notice]) -> list[Part]
         subfolders, own_files = inner.get(name, ([], []))
         if table := tables.get(name):
             parts.append(_described(part, table, folders, inner))
-        elif whole.layout.has_splits and subfolders:
+        elif "split" in whole.levels and subfolders:
             parts += [replace(part, deep=False)] if own_files else []
             parts += [replace(part, folder=f"{name}/{sub}/") for sub in subfolders]
         else:
@@ -72,7 +70,7 @@ def cut_folder(whole: Part, recipe: Recipe, notices: list[Notice]) -> list[Part]
 def _holds_media(whole: Part, folder: str, exclusions: Exclusions) -> bool:
     if exclusions.reason(folder):
         return False
-    files = (f for f in walk(replace(whole, folder=folder), exclusions) if isinstance(f, File))
+    files = walk(replace(whole, folder=folder), exclusions, [])
     return any(
         not any(map(is_junk, file.name.split("/")))
         and not exclusions.reason(file.name)
@@ -83,18 +81,17 @@ def _holds_media(whole: Part, folder: str, exclusions: Exclusions) -> bool:
 
 
 def _classes_within(folders: list[str], inner: Inner) -> set[str]:
-    found = {sub for name in folders for sub in inner.get(name, ([], []))[0]}
-    return {name for name in found if not is_junk(name)}
+    return {sub for n in folders if n in inner for sub in inner[n].folders if not is_junk(sub)}
 
 
-def _layout(folders: list[str], inner: Inner, recipe: Recipe) -> Layout:
+def _levels(folders: list[str], inner: Inner, recipe: Recipe) -> tuple[str, ...]:
     splits = [name for name in folders if is_usual_split(name)]
     # A lone "train" among other folders is the vehicle.
     has_splits = bool(splits) and (
         len(splits) == len(folders) or (len(splits) > 1 and len(folders) <= _FEW_FOLDERS)
     )
     classes = _classes_within(splits, inner) if has_splits else folders
-    return Layout(has_splits, has_classes=bool(classes) and not recipe.columns.mask)
+    return ("split",) * has_splits + ("label",) * (bool(classes) and not recipe.columns.mask)
 
 
 def _metadata_table(part: Part, files: list[str], exclusions: Exclusions) -> str | None:
@@ -106,40 +103,40 @@ def _metadata_table(part: Part, files: list[str], exclusions: Exclusions) -> str
 
 def _described(part: Part, table: str, folders: list[str], inner: Inner) -> Part:
     """Beside such a table, a single folder ("data", "images") only holds the files."""
-    classes = _classes_within(folders, inner) if part.layout.has_splits else folders
-    layout = replace(part.layout, has_classes=part.layout.has_classes and len(classes) > 1)
-    return replace(part, table=table, layout=layout)
+    classes = _classes_within(folders, inner) if "split" in part.levels else folders
+    levels = tuple(level for level in part.levels if level != "label" or len(classes) > 1)
+    return replace(part, format="table", file=table, levels=levels)
 
 
 def _doubts(
     whole: Part, folders: list[str], files: list[str], inner: Inner, recipe: Recipe
 ) -> Iterator[Notice]:
     """Layouts that can be read, but probably not as their owner meant."""
-    root, layout = as_utf8(whole.root), whole.layout
+    root, has_splits = as_utf8(whole.root), "split" in whole.levels
     columns = recipe.columns
     if recipe.source.rows_fn or columns.mask or columns.labels or columns.label is not None:
         return
     within = _classes_within(folders, inner)
-    if not layout.has_splits and (splits := [name for name in folders if is_usual_split(name)]):
+    if not has_splits and (splits := [name for name in folders if is_usual_split(name)]):
         message = (
             f"{root}: the folder {quoted(splits[0])} is read as a class, like those beside it. "
             f"If it is a split, give it as a source of its own: train={root}/{splits[0]}"
         )
         yield Notice("warning" if _classes_within(splits, inner) else "note", "layout", message)
-    elif not layout.has_splits and len(folders) == 1 and within:
+    elif not has_splits and len(folders) == 1 and within:
         message = (
             f"{root}: all its media is in {quoted(folders[0])}, which is read as the only class. "
             f"If the folders in there ({quoted_list(sorted(within), 3)}) are the classes or "
             f"splits, give {root}/{as_utf8(folders[0])} as the source."
         )
         yield Notice("warning", "layout", message)
-    elif not layout.has_splits and within and all(map(is_usual_split, within)):
+    elif not has_splits and within and all(map(is_usual_split, within)):
         message = (
             f"{root}: the folders within the classes ({quoted_list(sorted(within))}) are not "
             'read as splits. If they are, set source.pattern = "{label}/{split}/{_}".'
         )
         yield Notice("warning", "layout", message)
-    elif not layout.has_splits and len(folders) > 1 and all(map(_LIKE_A_SPLIT.search, folders)):
+    elif not has_splits and len(folders) > 1 and all(map(_LIKE_A_SPLIT.search, folders)):
         rest = "{label}/**/*" if within else "*"
         message = (
             f"{root}: the folders {quoted_list(folders, 3)} are read as classes. If they are "
@@ -147,17 +144,17 @@ def _doubts(
             f'source.pattern = "{{split}}/{rest}".'
         )
         yield Notice("warning", "layout", message)
-    classes = sorted(within) if layout.has_splits else folders
+    classes = sorted(within) if has_splits else folders
     masks = next(filter(_LIKE_MASKS.fullmatch, classes), None)
     if masks and any(map(_LIKE_IMAGES.fullmatch, classes)):
-        template = "{split}/" * layout.has_splits + masks + "/{stem}.png"
+        template = "{split}/" * has_splits + masks + "/{stem}.png"
         message = (
             f"{root}: the folders {quoted_list(classes, 3)} are read as classes. "
             f"If {quoted(masks)} holds masks, set columns.mask = {quoted(template)}."
         )
         yield Notice("warning", "layout", message)
     tables = [n for n in files if n.lower().endswith(TABLE_ENDINGS) and not is_junk(n)]
-    if tables and len(within if layout.has_splits else folders) < 2:
+    if tables and len(within if has_splits else folders) < 2:
         message = (
             f"{root} holds {quoted_list(tables, 3)}, which is not read. If that is where the "
             f"labels are, give it as the source: {root}/{as_utf8(tables[0])}"

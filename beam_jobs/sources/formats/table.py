@@ -1,0 +1,102 @@
+"""A table, in which each row is an input."""
+
+import itertools
+from collections.abc import Iterator
+
+from beam_jobs.errors import BuildError, Rejected, UsageError
+from beam_jobs.model import Input, Notice
+from beam_jobs.recipe import Recipe
+from beam_jobs.sources import cells, remarks
+from beam_jobs.sources.decimal_marks import DecimalMarks
+from beam_jobs.sources.names import as_utf8, columns_sentence, quoted
+from beam_jobs.sources.parts import Part
+from beam_jobs.sources.roles import Role, wanted_columns
+from beam_jobs.sources.source import Source
+from beam_jobs.sources.tables import grid, open_table
+from beam_jobs.sources.tables.table import Hints, TableRow
+from beam_jobs.sources.walk import Names
+
+_SAMPLE_ROWS = 200
+
+
+class TableFile(Source):
+    @staticmethod
+    def recognises(whole: Part, top: Names) -> bool:
+        return whole.file is not None
+
+    def __init__(self, part: Part, recipe: Recipe) -> None:
+        super().__init__(part, recipe)
+        hints = Hints(tuple(wanted_columns(recipe)), self._is_file)
+        self.table = table = open_table(self.path, hints)
+        self.header, self.is_numbered = table.columns, not table.has_header
+        self.notices = table.notices
+        self.head = list(itertools.islice(table.rows, _SAMPLE_ROWS))
+        reader, has_semicolons = self.reader, table.separator == ";"
+        marks = DecimalMarks(self, lambda: open_table(self.path, hints).rows, has_semicolons)
+        reader.fields.decimal_mark, reader.fields.has_semicolons = marks.settle, has_semicolons
+        if "path" not in reader.roles.given and (column := self._column_of_files()):
+            reader.fallbacks["path"] = Role.of_column(column)
+        reader.learn([role for role in part.levels if role not in reader.roles.given], chosen=True)
+        if labels := reader.roles.given.get("labels"):
+            column_cells = (labels.cell(row) for _, row, _ in self.head)
+            reader.fields.label_separator = cells.label_separator(column_cells)
+        if repeated := sorted(table.repeated & reader.roles.columns()):
+            raise UsageError(
+                f"{as_utf8(self.path)}: more than one column is called {quoted(repeated[0])}. "
+                "Rename all but the one that is meant."
+            )
+
+    def rows(self) -> Iterator[TableRow]:
+        return itertools.chain(self.head, self.table.rows)
+
+    def inputs(self) -> Iterator[Input]:
+        return remarks.watched(super().inputs(), self)
+
+    def check(self) -> Iterator[Notice]:
+        name, roles, columns = as_utf8(self.path), self.reader.roles, self.table.columns
+        if not self.head:
+            raise BuildError(f"{name} has a header but no rows. Export it again.")
+        if "path" not in roles.given and not self.recipe.source.rows_fn and "data" not in columns:
+            wanted = roles.missing.get("columns.path")
+            cause = f"has no column {quoted(wanted)}" if wanted else "has no one column of files"
+            raise UsageError(
+                f"{name} {cause}. {columns_sentence(columns, self.is_numbered)} "
+                "Set columns.path to the one that names the files."
+            )
+        if self.part.folder is not None:
+            yield Notice("note", "table", f"{name} describes its folder, and was used.")
+
+    def choices(self) -> Iterator[Notice]:
+        for message in remarks.chosen_columns(self.reader):
+            yield Notice("note", "columns", f"{as_utf8(self.path)}: {message}")
+
+    def _is_file(self, text: str) -> bool:
+        # A column of links is no reason to call on other people's buckets.
+        if "://" in text and not text.startswith(self.part.root):
+            return False
+        return 0 < len(text) < 1000 and not self.finder.find(text).problem
+
+    def _column_of_files(self) -> str | None:
+        """The only column whose cells are files, or look like them."""
+        if self.recipe.columns.path is not None:
+            return None
+
+        def texts(column: str) -> list[str]:
+            try:
+                return [
+                    cells.whole_number(cells.as_text(row.get(column)))
+                    for _, row, _ in self.head[:20]
+                ]
+            except Rejected:
+                return []
+
+        columns = self.table.columns[:100]
+        for test in (self._is_file, grid.is_media_name):
+            counts = {column: sum(map(test, texts(column))) for column in columns}
+            for column in self.reader.roles.given.get("mask", Role((), None)).columns():
+                if len([count for count in counts.values() if count]) > 1:
+                    counts.pop(column, None)
+            found = [name for name, count in counts.items() if count * 2 > max(counts.values())]
+            if found:
+                return found[0] if len(found) == 1 else None
+        return columns[0] if len(columns) == 1 else None

@@ -1,0 +1,73 @@
+"""What the user should know of a table's columns, and of its rows as a whole."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from beam_jobs.model import Input
+from beam_jobs.sources.names import quoted, quoted_list
+from beam_jobs.sources.row_reader import RowReader
+from beam_jobs.sources.source import Source
+
+
+def chosen_columns(reader: RowReader) -> Iterator[str]:
+    """What was taken, or not taken, without the recipe saying so."""
+    columns, given = reader.recipe.columns, reader.roles.given
+    for role, others in reader.roles.passed_over.items():
+        if others and (role != "path" or "data" not in reader.columns):
+            yield (
+                f"the {role} is taken from {quoted(given[role].column)}, not "
+                f"{quoted_list(others)}. Set columns.{role} to choose."
+            )
+    if "labels" in given and columns.labels is None and not reader.rows_fn:
+        yield 'a row may have several "labels". For one class a row, set columns.label = "labels".'
+    if "split" in given and reader.part.split:
+        yield f"all rows go to {reader.part.split}, whatever split the table gives them."
+    if reader.is_unlabelled_by_default():
+        yield "no column has a label's usual name. If one is the label, set columns.label."
+    for role in ("group", "mask", "start_s", "end_s"):
+        if role in reader.columns and role not in given and role not in reader.roles.columns():
+            yield f'"{role}" is not used. To use it, set columns.{role} = "{role}".'
+
+
+def watched(items: Iterable[Input], source: Source) -> Iterator[Input]:
+    """Says what is odd about the rows as a whole."""
+    splits: set[str | None] = set()
+    spaced, has_several = "", False
+    gaps: dict[str, tuple[int, str]] = {}
+    for item in items:
+        splits.add(item.split)
+        if item.kept and item.status == "kept":
+            for name in (name for name, value in item.kept.items() if value is None):
+                count, first = gaps.get(name, (0, item.origin))
+                gaps[name] = count + 1, first
+        if item.labels and not has_several:
+            has_several = len(item.labels) > 1
+            spaced = spaced or (item.origin if " " in item.labels[0] else "")
+        yield item
+    _note_gaps(gaps, source)
+    if spaced and not has_several:
+        message = (
+            f"no row has more than one label, but some labels hold spaces ({spaced}). "
+            "If spaces part the labels, list the classes in source.classes."
+        )
+        source.notify("warning", message)
+    spellings = Counter(name.casefold() for name in splits if name)
+    if alike := sorted(name for name in splits if name and spellings[name.casefold()] > 1):
+        source.notify(
+            "warning", f"the splits {quoted_list(alike)} differ only in case. Use one form."
+        )
+
+
+def _note_gaps(gaps: dict[str, tuple[int, str]], source: Source) -> None:
+    """A missing number trains as 0 or spoils a loss as NaN, unless its user knows of it."""
+    for name, column, kept_type in source.reader.roles.kept:
+        if column is None or name not in gaps or kept_type not in ("int", "float"):
+            continue
+        count, first = gaps[name]
+        given = f"0, with {name}_present false" if kept_type == "int" else "NaN"
+        source.notify(
+            "warning",
+            f"column {quoted(column)} has no value in {count:,} row{'s' * (count > 1)}, such "
+            f"as {first}. The reader gives {given}. If it is a target, leave those rows out of "
+            "the loss, or drop them with source.rows_fn.",
+        )
