@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from beam_jobs.api import build
-    from beam_jobs.beam.write_dataset import WriteDataset
     from beam_jobs.errors import BuildError, UsageError
+    from beam_jobs.launch.write_dataset import WriteDataset
     from beam_jobs.recipe import Recipe
 
 __all__ = ["BuildError", "Recipe", "UsageError", "WriteDataset", "build"]
@@ -16,7 +16,7 @@ _HOMES = {
     "BuildError": "errors",
     "Recipe": "recipe",
     "UsageError": "errors",
-    "WriteDataset": "beam.write_dataset",
+    "WriteDataset": "launch.write_dataset",
     "build": "api",
 }
 

@@ -44,7 +44,7 @@ def build(
             `.work`, from which the same call goes on.
     """
     check_installed()
-    from beam_jobs.launch.building import run_build
+    from beam_jobs.launch.build import run_build
     from beam_jobs.launch.request import Request
 
     sources, rows = _tell_apart(source)

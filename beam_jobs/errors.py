@@ -50,3 +50,15 @@ def explain(error: Exception) -> BuildError:
         f"The job failed unexpectedly: {type(error).__name__}: {error}\n"
         "Run it with --verbose to see where."
     )
+
+
+def lost_by_runner(finding: str) -> BuildError:
+    return BuildError(
+        f"{finding}. The runner lost or repeated some, so nothing is published. "
+        "Run the same command again."
+    )
+
+
+def from_exit_status(exit_status: int, message: str) -> BuildError:
+    """The failure that another process reported."""
+    return (UsageError if exit_status == UsageError.exit_status else BuildError)(message)

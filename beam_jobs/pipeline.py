@@ -10,19 +10,12 @@ from beam_jobs.beam.steps import Analyze, Assemble, Augment, Ingest, Plan, Publi
 from beam_jobs.workdir.job import Job
 
 
-def write_dataset(
-    batches: beam.PCollection, listed: beam.PCollection, job: Job
-) -> beam.PCollection:
-    """Returns a collection of one element, OUT, which appears once the dataset is published.
-
-    Args:
-        batches: Lists of `Input`, already spread over the workers.
-        listed: Tallies of the inputs as they were listed, to check that none was lost.
-    """
+def write_dataset(listings: beam.PCollection, job: Job) -> beam.PCollection:
+    """Takes the inputs' `Listing`s. Gives one element, OUT, once it holds their dataset."""
     # Decode, check and convert each batch into a pack, with a row for each example.
-    ingested = batches | Ingest(job)
+    ingested = listings | Ingest(job)
     # From the rows alone: duplicates, splits, balance, and each record's shard and position.
-    planned = (ingested, listed) | Plan(job)
+    planned = ingested | Plan(job)
     # Decode each example that needs copies once, and make them all.
     pieces = planned | Augment(job)
     # Write each shard in its planned order.

@@ -1,57 +1,55 @@
-"""The steps of a build in this process, without Beam: quick, for tests of what a build writes."""
+"""Builds in this process, where a test can watch the steps and no child has to start."""
 
 import os
 
-from beam_jobs import Recipe, sources
+from beam_jobs import Recipe, build, sources
 from beam_jobs.launch.preflight import prepare
-from beam_jobs.steps.analyze import analyze
 from beam_jobs.steps.assemble import assemble
 from beam_jobs.steps.augment import augment
-from beam_jobs.steps.ingest import ingest
+from beam_jobs.steps.ingest import begin_ingest, finish_ingest, ingest
 from beam_jobs.steps.plan import plan_build
-from beam_jobs.steps.publish import publish
-from beam_jobs.steps.salvage import salvage
-from beam_jobs.workdir.job import WORK_FOLDER, Job
+from beam_jobs.workdir.job import Job
 from beam_jobs.workdir.listing import list_inputs, read_batch
-from beam_jobs.workdir.lock import hold_out
-from readers import open_dataset
 
-
-def start_job(source, out, recipe=None, *, transform=False, update=False):
-    """The job, and its listing. `source` is a path, a list of them, or a list of rows."""
-    if not isinstance(recipe, Recipe):
-        recipe = Recipe.from_dict(recipe or {})
-    out = os.path.abspath(out)
-    job = Job(recipe, out, f"{out}/{WORK_FOLDER}", update=update)
-    given = [source] if isinstance(source, str | os.PathLike) else list(source)
-    if isinstance(given[0], dict):
-        job = prepare(job, None, (), transform)
-        items = (sources.row_to_input(row, recipe) for row in given)
-    else:
-        survey = sources.survey([os.fspath(path) for path in given], recipe, out)
-        job = prepare(job, survey.kind, survey.notices, transform)
-        items = (item for part in survey.parts for item in sources.list_part(part, recipe))
-    return job, list_inputs(items, job, 1, lambda count: None)
-
-
-def ingest_all(job, listing):
-    salvage(job)
-    return [ingest(read_batch(batch, job), job) for batch in listing.batches]
-
-
-def assemble_all(planned, job):
-    pieces = {order.number: [] for order in planned.shards}
-    for order_file in planned.copy_orders:
-        for number, some in augment(order_file, planned.kind, job):
-            pieces[number] += some
-    return [assemble(order, pieces[order.number], job) for order in planned.shards]
+# By its full name it is Beam's own runner, and not our supervised one.
+IN_PROCESS = ["--runner=apache_beam.runners.portability.fn_api_runner.FnApiRunner"]
 
 
 def quick_build(source, out, recipe=None, *, transform=False, update=False):
     """Replaces what is in `out`, and returns the opened dataset."""
-    with hold_out(os.path.abspath(out), f"{os.path.abspath(out)}/{WORK_FOLDER}"):
-        job, listing = start_job(source, out, recipe, transform=transform, update=update)
-        planned = plan_build(ingest_all(job, listing), [listing.tally], job)
-        fitted = [analyze(planned.analysis_orders, planned.kind, job)] if job.transform else []
-        publish(planned, assemble_all(planned, job), fitted, job)
-    return open_dataset(out)
+    options = {"transform": transform, "update": update, "overwrite": not update}
+    return build(source, out, _as_recipe(recipe), beam_flags=IN_PROCESS, quiet=True, **options)
+
+
+# The rest leaves a build unfinished, for tests that put a fault between two steps.
+
+
+def start_job(source, out, recipe=None):
+    """The job, and its listing."""
+    recipe, out = _as_recipe(recipe), os.fspath(out)
+    survey = sources.survey([os.fspath(source)], recipe, out)
+    job = Job(recipe, out, f"{out}/.work", overwrite=True)
+    job = prepare(job, survey.kind, survey.notices, transform=False)
+    items = (item for part in survey.parts for item in sources.list_part(part, recipe))
+    return job, list_inputs(items, job, workers=1)
+
+
+def ingest_all(job, listing):
+    begin_ingest([listing], job)
+    return [ingest(read_batch(batch, job), job) for batch in listing.batches]
+
+
+def plan_all(job, listing):
+    return plan_build(finish_ingest(listing, ingest_all(job, listing), job), job)
+
+
+def assemble_all(planned, job):
+    pieces = {task.number: [] for task in planned.shards}
+    for task_file in planned.copy_tasks:
+        for number, some in augment(task_file, planned.kind, job):
+            pieces[number] += some
+    return [assemble(task, pieces[task.number], job) for task in planned.shards]
+
+
+def _as_recipe(recipe):
+    return recipe if isinstance(recipe, Recipe) else Recipe.from_dict(recipe or {})

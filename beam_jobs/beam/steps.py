@@ -1,4 +1,7 @@
-"""One transform for each step. Only names, counts and references travel between them."""
+"""One transform for each step. Only names, counts and references travel between them.
+
+Where OUT holds this very dataset already, Ingest and Plan each give None, and no other step works.
+"""
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator
@@ -8,18 +11,16 @@ import apache_beam as beam
 from apache_beam.pvalue import AsList
 
 from beam_jobs import storage
-from beam_jobs.errors import BuildError, explain
+from beam_jobs.errors import explain, lost_by_runner
 from beam_jobs.steps.analyze import analyze, begin_analysis
 from beam_jobs.steps.assemble import Assembled, assemble
 from beam_jobs.steps.augment import augment
-from beam_jobs.steps.ingest import ingest
-from beam_jobs.steps.plan import Planned, ShardOrder, plan_build
+from beam_jobs.steps.ingest import Ingested, Packed, begin_ingest, finish_ingest, ingest
+from beam_jobs.steps.plan import Planned, ShardTask, plan_build
 from beam_jobs.steps.publish import publish
 from beam_jobs.workdir.job import Job
+from beam_jobs.workdir.listing import Batch, Listing, read_batch
 from beam_jobs.workers import heartbeat
-
-Collections = Any
-"""A tuple of PCollections. Spelt out, Beam would take it for an element type and warn."""
 
 
 class Step(beam.DoFn):
@@ -38,14 +39,14 @@ class Step(beam.DoFn):
             yield from self._function(element, *side_inputs, self._job)
         except Exception as error:
             failure = explain(error)
-            heartbeat.tell("failed", message=str(failure), exit_status=failure.exit_status)
+            heartbeat.tell_failure(failure)
             if failure is error:
                 raise
             raise failure from error
 
 
 class Spread(beam.PTransform):
-    """Deals (number, value) pairs over the workers. Without it a fan-out stays on one.
+    """Spreads (number, value) pairs over the workers. Without it a fan-out stays on one.
 
     `Reshuffle` draws random keys, which collide, and the local runner never rebalances.
     """
@@ -54,47 +55,49 @@ class Spread(beam.PTransform):
         return numbered | beam.GroupByKey() | "Ungroup" >> beam.FlatMap(_values)
 
 
-class _JobTransform(beam.PTransform):
+class JobTransform(beam.PTransform):
     def __init__(self, job: Job) -> None:
         super().__init__()
         self.job = job
 
 
-class Ingest(_JobTransform):
-    """Batches of inputs → the name of each batch's file of rows."""
+class Ingest(JobTransform):
+    """`Listing`s → one `Ingested`."""
 
-    def expand(self, batches: beam.PCollection) -> beam.PCollection:
-        return batches | beam.ParDo(Step(_ingest, self.job))
-
-
-class Plan(_JobTransform):
-    """(ingested, listed) → one `Planned`."""
-
-    def expand(self, inputs: Any) -> beam.PCollection:
-        ingested, listed = inputs
-        once = ingested.pipeline | beam.Impulse()
-        return once | beam.ParDo(Step(_plan, self.job), AsList(ingested), AsList(listed))
+    def expand(self, listings: beam.PCollection) -> beam.PCollection:
+        once = listings.pipeline | beam.Impulse()
+        listed = once | beam.ParDo(Step(_begin, self.job), AsList(listings))
+        batches = listed | "Batches" >> beam.FlatMap(_batches) | Spread()
+        packed = batches | beam.ParDo(Step(_ingest, self.job))
+        return listed | beam.ParDo(Step(_finish, self.job), AsList(packed))
 
 
-class Augment(_JobTransform):
+class Plan(JobTransform):
+    """`Ingested` → one `Planned`."""
+
+    def expand(self, ingested: beam.PCollection) -> beam.PCollection:
+        return ingested | beam.ParDo(Step(_plan, self.job))
+
+
+class Augment(JobTransform):
     """`Planned` → (shard number, pieces)."""
 
     def expand(self, planned: beam.PCollection) -> beam.PCollection:
-        tasks = planned | "Tasks" >> beam.FlatMap(_copy_orders) | Spread()
+        tasks = planned | "Tasks" >> beam.FlatMap(_copy_tasks) | Spread()
         return tasks | beam.ParDo(Step(_augment, self.job)).with_output_types(tuple[int, Any])
 
 
-class Assemble(_JobTransform):
+class Assemble(JobTransform):
     """(planned, pieces) → one `Assembled` for each shard."""
 
     def expand(self, inputs: Any) -> beam.PCollection:
         planned, pieces = inputs
-        orders = planned | "Orders" >> beam.FlatMap(_shard_orders)
-        by_shard = (orders, pieces) | beam.Flatten() | beam.GroupByKey()
+        tasks = planned | "Tasks" >> beam.FlatMap(_shard_tasks)
+        by_shard = (tasks, pieces) | beam.Flatten() | beam.GroupByKey()
         return by_shard | beam.ParDo(Step(_assemble, self.job))
 
 
-class Analyze(_JobTransform):
+class Analyze(JobTransform):
     """(planned, assembled) → what TensorFlow Transform fitted, or nothing if it is skipped.
 
     It waits for Assemble only because the local runner runs one stage at a time: there TFT starts
@@ -103,63 +106,75 @@ class Analyze(_JobTransform):
 
     def expand(self, inputs: Any) -> beam.PCollection:
         planned, assembled = inputs
-        return planned | beam.ParDo(Step(_analyze, self.job), AsList(assembled))
+        begun = planned | beam.ParDo(Step(_begin_analysis, self.job))
+        return begun | beam.ParDo(Step(_analyze, self.job), AsList(assembled))
 
 
-class Publish(_JobTransform):
-    """(planned, assembled, transforms) → OUT, once it is a dataset."""
+class Publish(JobTransform):
+    """(planned, assembled, transforms) → OUT, once it is a dataset. Runs even if they are empty."""
 
     def expand(self, inputs: Any) -> beam.PCollection:
-        planned, assembled, transforms = inputs
-        step = Step(_publish, self.job)
-        return planned | beam.ParDo(step, AsList(assembled), AsList(transforms))
+        once = inputs[0].pipeline | beam.Impulse()
+        return once | beam.ParDo(Step(_publish, self.job), *map(AsList, inputs))
 
 
 def _values(group: tuple[int, Iterable[Any]]) -> Iterable[Any]:
     return group[1]
 
 
-def _ingest(batch: list[Any], job: Job) -> Iterator[Any]:
-    yield ingest(batch, job)
+def _begin(_: bytes, listings: list[Listing], job: Job) -> Iterator[Any]:
+    yield begin_ingest(listings, job)
 
 
-def _plan(_: bytes, ingested: list[Any], listed: list[Any], job: Job) -> Iterator[Planned]:
-    if not listed:  # A cluster's job has found OUT up to date.
-        return
-    planned = plan_build(ingested, listed, job)
-    begin_analysis(planned.analysis_orders, planned.kind, job)
-    yield planned
+def _batches(listing: Listing | None) -> Iterable[tuple[int, Any]]:
+    return enumerate(listing.batches if listing else ())
 
 
-def _copy_orders(planned: Planned) -> Iterable[tuple[int, Any]]:
-    return enumerate((order_file, planned.kind) for order_file in planned.copy_orders)
+def _ingest(batch: Batch, job: Job) -> Iterator[Packed]:
+    yield ingest(read_batch(batch, job), job)
+
+
+def _finish(listing: Listing | None, packed: list[Packed], job: Job) -> Iterator[Any]:
+    yield listing and finish_ingest(listing, packed, job)
+
+
+def _plan(ingested: Ingested | None, job: Job) -> Iterator[Any]:
+    yield ingested and plan_build(ingested, job)
+
+
+def _copy_tasks(planned: Planned | None) -> Iterable[tuple[int, Any]]:
+    return enumerate((file, planned.kind) for file in planned.copy_tasks) if planned else ()
 
 
 def _augment(task: Any, job: Job) -> Iterable[Any]:
-    order_file, kind = task
-    return augment(order_file, kind, job)
+    task_file, kind = task
+    return augment(task_file, kind, job)
 
 
-def _shard_orders(planned: Planned) -> Iterable[tuple[int, Any]]:
-    return ((order.number, order) for order in planned.shards)
+def _shard_tasks(planned: Planned | None) -> Iterable[tuple[int, Any]]:
+    return ((task.number, task) for task in planned.shards) if planned else ()
 
 
 def _assemble(group: tuple[int, Iterable[Any]], job: Job) -> Iterator[Assembled]:
     values = list(group[1])
-    orders = [value for value in values if isinstance(value, ShardOrder)]
-    if len(orders) != 1:
-        raise BuildError(
-            f"The runner lost or repeated the order for shard {group[0]}, so nothing is "
-            "published. Run the same command again."
-        )
-    pieces = itertools.chain.from_iterable(value for value in values if value is not orders[0])
-    yield assemble(orders[0], pieces, job)
+    tasks = [value for value in values if isinstance(value, ShardTask)]
+    if len(tasks) != 1:
+        raise lost_by_runner(f"Shard {group[0]} was to have one task, but {len(tasks)} arrived")
+    pieces = itertools.chain.from_iterable(value for value in values if value is not tasks[0])
+    yield assemble(tasks[0], pieces, job)
+
+
+def _begin_analysis(planned: Planned | None, job: Job) -> Iterator[Planned]:
+    if planned and job.transform:
+        begin_analysis(planned.analysis_tasks, planned.kind, job)
+        yield planned
 
 
 def _analyze(planned: Planned, _: list[Assembled], job: Job) -> Iterator[Any]:
-    if job.transform:
-        yield analyze(planned.analysis_orders, planned.kind, job)
+    yield analyze(planned.analysis_tasks, planned.kind, job)
 
 
-def _publish(planned: Planned, assembled: Any, transforms: Any, job: Job) -> Iterator[str]:
-    yield publish(planned, assembled, transforms, job)
+def _publish(_: bytes, plans: Any, assembled: Any, transforms: Any, job: Job) -> Iterator[str]:
+    if len(plans) != 1:
+        raise lost_by_runner(f"The job was to have one plan, but {len(plans)} arrived")
+    yield publish(plans[0], assembled, transforms, job)

@@ -48,7 +48,7 @@ def parse(parser: argparse.ArgumentParser, arguments: list[str]) -> argparse.Nam
             ours.append(word)
         else:
             check_installed()
-            from beam_jobs.beam.flags import known_flags
+            from beam_jobs.beam.compat import known_flags
             from beam_jobs.launch.request import is_for_cluster
 
             if name not in known_flags() and equals and is_for_cluster(arguments):
@@ -67,7 +67,7 @@ def run(options: argparse.Namespace) -> int:
     inherits = options.update and options.recipe is None
     recipe = None if inherits else given_recipe(options)
     check_installed()
-    from beam_jobs.launch.building import run_build
+    from beam_jobs.launch.build import run_build
     from beam_jobs.launch.request import Request
 
     request = Request(

@@ -12,17 +12,17 @@ import uuid
 from typing import Any
 
 from beam_jobs import storage
-from beam_jobs.errors import BuildError, UsageError
-from beam_jobs.layout import LOCK_FILE, WORK_FOLDER
+from beam_jobs.errors import UsageError
+from beam_jobs.layout import LISTINGS_FOLDER, LOCK_FILE, WORK_FOLDER
 from readers.errors import DatasetError
 from readers.format.manifest import MANIFEST_FILE, Manifest, parse_manifest
-from readers.format.side_files import find_damage, listed_files, side_files
+from readers.format.side_files import listed_files
 
 CATALOG_FILE = "catalog.parquet"
 JOURNAL_FILE = "journal.json"
 
 # What a cluster's duplicate of some task may write after the build has ended.
-_LATE_WORK = {"copies", "orders", "packs", "rows", "shards", "staged"}
+_LATE_WORK = {"copies", "orders", "packs", "rows", "shards", "staged", "tasks"}
 # What systems put into a folder that its owner thinks of as empty.
 _LITTER = {".DS_Store", "Thumbs.db", "desktop.ini", "lost+found", ".gitkeep", ".gitignore"}
 
@@ -58,79 +58,19 @@ def check_out(out: str) -> None:
         )
 
 
-def first_damaged(out: str, manifest: Manifest, *, read: bool) -> str | None:
-    """A file that an update would write again: the manifest, a side file, a shard or an index.
-
-    Shards and indexes are `read` for an update, and else judged by their presence and size.
-
-    Raises:
-        BuildError: An update cannot mend the dataset.
-        UsageError: Without `read`, a file is there but changed.
-    """
-    from readers.format.edits import find_edit
-
-    names = side_files(manifest)
-    found = storage.in_parallel(lambda name: _damage(out, name, manifest), names)
-    causes = {MANIFEST_FILE: (edit := find_edit(manifest)) and f"was changed: {edit}"}
-    for name, cause in (causes | dict(zip(names, found, strict=True))).items():
-        if cause:
-            check_updatable(out, manifest)
-            if read:
-                return name
-            raise UsageError(f"{out}/{name}: {cause}. Add --update to write it again.")
-    shards = [shard for split in manifest["splits"].values() for shard in split["shards"]]
-    sizes = {shard["file"]: shard["bytes"] for shard in shards}
-    present = {entry.name: entry.size_bytes for entry in storage.list_tree(out)}
-    for name in _own_files(manifest):
-        if name not in present or present[name] != sizes.get(name, present[name]):
-            return name
-    return next((s["file"] for s in shards if read and not is_whole_shard(out, s)), None)
-
-
-def check_updatable(out: str, manifest: Manifest) -> None:
-    """Refuses to carry damage into the next version, whose checksums would vouch for it."""
-    from readers.format.edits import fingerprint_holds
-
-    remedy = "Copy it again, or split afresh with --overwrite."
-    if not fingerprint_holds(manifest):
-        raise BuildError(
-            f"{out}/{MANIFEST_FILE}: its classes, features or shards were changed, and --update "
-            f"needs them to keep each label's id. {remedy}"
-        )
-    if cause := _damage(out, CATALOG_FILE, manifest):
-        raise BuildError(
-            f"{out}/{CATALOG_FILE}: {cause}, and --update needs it to keep each source in its "
-            f"split. {remedy}"
-        )
-
-
-def _damage(out: str, name: str, manifest: Manifest) -> str | None:
-    try:
-        with storage.open_read(f"{out}/{name}") as file:
-            return find_damage(name, file, manifest)
-    except FileNotFoundError:
-        return "is missing"
-    except OSError as error:
-        return f"cannot be read ({error.strerror or error})"
-
-
-def is_whole_shard(out: str, shard: dict[str, Any]) -> bool:
-    """Whether a shard and its index have the checksums of their entry in the manifest."""
-    from beam_jobs.workdir.packs import has_checksum
+def own_files(manifest: Manifest | None) -> list[str]:
+    """Shards count even if an edit has taken them out of `files`."""
     from readers.format.index import index_file
 
-    index_path = f"{out}/{index_file(shard['file'])}"
-    index = storage.stat(index_path)
-    return (
-        index is not None
-        and has_checksum(index_path, index.size_bytes, shard["index_crc32c"])
-        and has_checksum(f"{out}/{shard['file']}", shard["bytes"], shard["crc32c"])
-    )
+    if manifest is None:
+        return []
+    shards = [shard["file"] for split in manifest["splits"].values() for shard in split["shards"]]
+    return sorted({*listed_files(manifest), *shards, *map(index_file, shards)})
 
 
 def replace_dataset(out: str, work: str, moves: dict[str, str], manifest: Manifest) -> None:
     """Publishes `manifest`. `moves` maps each of its files to its present name within `work`."""
-    old_files = _own_files(read_manifest(out))
+    old_files = own_files(read_manifest(out))
     present = {entry.name for entry in storage.list_tree(out)}
     for name in sorted(present.intersection(moves).difference(old_files)):
         if storage.stat(_journal(out)) is None:
@@ -188,7 +128,7 @@ def finish_journal(out: str, work: str) -> bool:
 
 
 def clear_work(work: str) -> None:
-    """Removes all but the lock. The journal goes last, since it says that the rest is spent."""
+    """Spares the lock and the listings. The journal goes last: it says that the rest is spent."""
     try:
         entries = storage.list_folder(work)
     except FileNotFoundError:
@@ -197,7 +137,8 @@ def clear_work(work: str) -> None:
     def remove(entry: storage.Entry) -> None:
         (storage.remove_tree if entry.is_folder else storage.remove)(f"{work}/{entry.name}")
 
-    storage.in_parallel(remove, [e for e in entries if e.name not in (LOCK_FILE, JOURNAL_FILE)])
+    spared = (LOCK_FILE, LISTINGS_FOLDER, JOURNAL_FILE)
+    storage.in_parallel(remove, [entry for entry in entries if entry.name not in spared])
     storage.remove(f"{work}/{JOURNAL_FILE}")
 
 
@@ -214,18 +155,9 @@ def _is_ours(work: str, is_dataset: bool) -> bool:
     entry = storage.stat(work)
     if entry is None or not entry.is_folder:
         return entry is None
-    names = {entry.name for entry in storage.list_folder(work)}
+    # `WriteDataset` lists its rows before it marks the folder.
+    names = {entry.name for entry in storage.list_folder(work)} - {LISTINGS_FOLDER}
     return not names or LOCK_FILE in names or (is_dataset and names <= _LATE_WORK)
-
-
-def _own_files(manifest: Manifest | None) -> list[str]:
-    """Shards count even if an edit has taken them out of `files`."""
-    from readers.format.index import index_file
-
-    if manifest is None:
-        return []
-    shards = [shard["file"] for split in manifest["splits"].values() for shard in split["shards"]]
-    return sorted({*listed_files(manifest), *shards, *map(index_file, shards)})
 
 
 def _folders(names: Any) -> list[str]:

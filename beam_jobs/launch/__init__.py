@@ -1,1 +1,1 @@
-"""Runs a job, on this machine or on a cluster."""
+"""Runs a job. `build.py` is the one way; `local.py` and `cluster.py` hold only what differs."""

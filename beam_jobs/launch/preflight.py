@@ -1,12 +1,11 @@
-"""What is settled before any file is decoded: the recipe in force, and whether OUT may stay."""
+"""What is settled before any file is decoded: the recipe in force, and that it fits the source."""
 
 import dataclasses
+import os
 from collections.abc import Iterable
 
-from beam_jobs import storage
 from beam_jobs.dataset import folder
-from beam_jobs.dataset.skipped import SKIPPED_FILE, has_unread_files
-from beam_jobs.errors import UsageError
+from beam_jobs.dataset.freshness import occupied
 from beam_jobs.launch.progress import Progress
 from beam_jobs.launch.request import Request
 from beam_jobs.model import Kind, Notice
@@ -15,7 +14,7 @@ from beam_jobs.recipe.checks import changed_keys, check_for_kind
 from beam_jobs.recipe.text import apply_settings
 from beam_jobs.recipe.transform_checks import check_transform
 from beam_jobs.recipe.user_code import module_fingerprint
-from beam_jobs.steps.analyze import transform_available
+from beam_jobs.tft import transform_available
 from beam_jobs.workdir.job import Job
 from readers.format.manifest import Manifest
 
@@ -36,14 +35,15 @@ def open_out(request: Request, job: Job, progress: Progress) -> tuple[Job, Manif
         # Before the listing, which may drain a queue.
         keys = changed_keys(recipe, Recipe.from_dict(old["recipe"]))
         if keys:
-            raise _occupied(request, f"another recipe ({', '.join(keys)})")
-    job = dataclasses.replace(job, recipe=recipe, update=bool(old) and request.update)
-    return job, old, finished_journal
+            raise occupied(request.out, f"another recipe ({', '.join(keys)})")
+    return dataclasses.replace(job, recipe=recipe), old, finished_journal
 
 
 def prepare(job: Job, kind: Kind | None, notices: Iterable[Notice], transform: bool) -> Job:
     """Checks the recipe against what the source holds, and completes the job."""
-    recipe, notices = job.recipe, tuple(notices)
+    # What the recipe names may lie in the current folder, which is not a cluster's workers'.
+    recipe = dataclasses.replace(job.recipe, _folder=job.recipe._folder or os.getcwd())
+    notices = tuple(notices)
     kind = recipe.source.kind or kind
     check_for_kind(recipe, kind)
     check_transform(recipe)
@@ -60,34 +60,5 @@ def prepare(job: Job, kind: Kind | None, notices: Iterable[Notice], transform: b
         fingerprint = ops_fingerprint(recipe)
     if transform and recipe.transform.preprocessing_fn:
         fingerprint += module_fingerprint(recipe.transform.preprocessing_fn, recipe)
-    return dataclasses.replace(
-        job, kind=kind, notices=notices, transform=transform, code_fingerprint=fingerprint
-    )
-
-
-def is_current(
-    request: Request, job: Job, old: Manifest, inputs_digest: int, finished_journal: bool
-) -> bool:
-    """Whether OUT is what this build would write. If not, it may be replaced only when asked."""
-    if request.overwrite and not finished_journal:
-        return False
-    is_same = old.get("made_from") == job.made_from(inputs_digest)
-    damaged = folder.first_damaged(job.out, old, read=request.update) if is_same else None
-    if is_same and not damaged and request.update and old["inputs"]["rejected"]:
-        return not has_unread_files(storage.read_bytes(f"{job.out}/{SKIPPED_FILE}"))
-    if (is_same and not damaged) or request.overwrite or request.update:
-        return is_same and not damaged
-    if damaged:
-        raise UsageError(
-            f"{job.out}/{damaged} is missing or cut short. Add --update to write it again."
-        )
-    if bool(old.get("transform")) != job.transform:
-        raise _occupied(request, f"a command with{'out' * (not job.transform)} --no-transform")
-    raise _occupied(request, "other files, or older ones")
-
-
-def _occupied(request: Request, cause: str) -> UsageError:
-    return UsageError(
-        f"{request.out} already holds a dataset, built from {cause}. Add --update to bring it up "
-        "to date and keep its splits, or --overwrite to build it afresh, or choose another OUT."
-    )
+    job = dataclasses.replace(job, recipe=recipe, kind=kind, notices=notices)
+    return dataclasses.replace(job, transform=transform, code_fingerprint=fingerprint)

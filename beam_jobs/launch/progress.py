@@ -21,9 +21,9 @@ class Progress:
 
     def begin(self, name: str, total: int = 0, unit: str = "") -> None:
         """With a `unit` the step is counted, and with a `total` too it has a time left."""
-        self.close()
-        if self._quiet:
+        if self._quiet or name == self._name:
             return
+        self.close()
         self._name, self._unit, self._total, self._done = name, unit, total, 0
         self._started = self._printed = time.monotonic()
         if sys.stderr.isatty():
@@ -68,7 +68,9 @@ class Progress:
         self._printed = time.monotonic()
         rate = self._done / max(self._printed - self._started, 0.01)
         total = f" of {self._total:,}" if self._total else ""
-        line = f"{self._name}: {self._done:,}{total} {self._unit}, {rate:,.0f} a second"
+        line = f"{self._name}: {self._done:,}{total} {self._unit}"
+        if rate >= 1:
+            line += f", {rate:,.0f} a second"
         if rate and self._done < self._total:
             minutes, seconds = divmod(round((self._total - self._done) / rate), 60)
             line += f", {minutes}:{seconds:02d} left"

@@ -2,14 +2,15 @@
 
 import itertools
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from beam_jobs import storage
 from beam_jobs.errors import UsageError
+from beam_jobs.layout import WORK_FOLDER
 from beam_jobs.recipe import Recipe
-from beam_jobs.workdir.job import WORK_FOLDER, Job
+from beam_jobs.workdir.job import Job
 from readers.format.manifest import Manifest
 
 _LOCAL_RUNNERS = ("direct", "directrunner", "fnapirunner")
@@ -37,8 +38,8 @@ class Request:
 
 @dataclass(frozen=True)
 class Outcome:
-    manifest: Manifest
-    """Empty after a dry run."""
+    manifest: Manifest | None
+    """None after a dry run."""
     was_built: bool
     """False: OUT already held this very dataset."""
     decoded: int | None = None
@@ -69,7 +70,8 @@ def new_job(request: Request, settings: storage.Settings) -> Job:
     """All that is known before OUT and the sources are looked at. Also configures the stores."""
     storage.configure(settings)
     out = storage.absolute(request.out)
-    return Job(request.recipe or Recipe(), out, f"{out}/{WORK_FOLDER}", settings=settings)
+    job = Job(request.recipe or Recipe(), out, f"{out}/{WORK_FOLDER}", settings=settings)
+    return replace(job, overwrite=request.overwrite, update=request.update)
 
 
 def is_for_cluster(flags: Sequence[str]) -> bool:
@@ -83,12 +85,3 @@ def flag_value(flags: Sequence[str], name: str, default: str = "") -> str:
     ]
     values = [value for key, value in itertools.pairwise(words) if key == f"--{name}"]
     return values[-1] if values else default
-
-
-def marking_errors(rows: Iterable[Any]) -> Iterator[Any]:
-    """Marks what the caller's own generator raises, which is the caller's to see."""
-    try:
-        yield from rows
-    except OSError as error:
-        error.from_rows = True  # type: ignore[attr-defined]
-        raise

@@ -1,6 +1,6 @@
 """Inputs with the same decoded content: duplicates, conflicts and leaks."""
 
-from collections.abc import Callable
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,16 +8,14 @@ import numpy as np
 from beam_jobs.plan.classes import Labelling
 from beam_jobs.plan.draws import fold, mix
 from beam_jobs.plan.ledger import TRAIN, Ledger, Status
-from beam_jobs.plan.phash import find_near_pairs
-from beam_jobs.plan.runs import components, find_runs, repeated
+from beam_jobs.plan.reduced import ContentHash, replace_hashes
+from beam_jobs.plan.runs import find_runs, repeated
 from beam_jobs.recipe import Recipe
 from beam_jobs.wording import counted
 
-ExactHash = Callable[[bytes], tuple[int, int]]
-
 
 @dataclass(frozen=True)
-class Twins:
+class Copies:
     """The inputs that stay although an earlier one has their content, and that one."""
 
     copies: np.ndarray
@@ -50,15 +48,17 @@ def judge_copies(
 
 
 def drop_duplicates(
-    ledger: Ledger, labelling: Labelling, recipe: Recipe, exact_hash: ExactHash | None
-) -> Twins:
+    ledger: Ledger,
+    labelling: Labelling,
+    recipe: Recipe,
+    full_hashes: Mapping[ContentHash, ContentHash],
+) -> Copies:
     high, low = ledger.contents()
-    if exact_hash is not None:
-        _hash_reduced_in_full(ledger, high, low, exact_hash)
+    replace_hashes(high, low, full_hashes)
     hashed = np.flatnonzero(ledger.kept & ((high != 0) | (low != 0))).astype(np.int32)
     inputs = hashed[repeated(fold(high, low)[hashed])]
     if not len(inputs):
-        return Twins(inputs, inputs)
+        return Copies(inputs, inputs)
     inputs = ledger.by_source(inputs)
     label = _label_signatures(ledger, labelling, inputs)
     # A labelled copy is worth more than an unlabelled one, whatever their names.
@@ -80,7 +80,7 @@ def drop_duplicates(
     inputs, leader = inputs[stays], leader[stays]
     starts, sizes = find_runs(leader)
     originals = np.repeat(inputs[starts], sizes)
-    return Twins(inputs[inputs != originals], originals[inputs != originals])
+    return Copies(inputs[inputs != originals], originals[inputs != originals])
 
 
 def _label_signatures(ledger: Ledger, labelling: Labelling, inputs: np.ndarray) -> np.ndarray:
@@ -95,34 +95,6 @@ def _label_signatures(ledger: Ledger, labelling: Labelling, inputs: np.ndarray) 
     return signatures[inputs]
 
 
-def _hash_reduced_in_full(
-    ledger: Ledger, high: np.ndarray, low: np.ndarray, exact_hash: ExactHash
-) -> None:
-    """Replaces the hash of each JPEG decoded at reduced scale that may equal an image that was not.
-
-    Only a JPEG that has the size and look of such an image is decoded again.
-    """
-    kept = ledger.kept
-    reduced = ledger.numbers("reduced") & kept
-    if not reduced.any() or (reduced == kept).all():
-        return
-    size = ledger.numbers("source_height_px").astype(np.int64) << 32
-    size |= ledger.numbers("source_width_px")
-    common = np.intersect1d(size[reduced], size[kept & ~reduced])
-    inputs = np.flatnonzero(kept & np.isin(size, common))
-    # Scrambling by size keeps distances within a size, and sets other sizes far away.
-    pairs = find_near_pairs(ledger.numbers("phash")[inputs] ^ mix(size[inputs]))
-    cluster = components(len(inputs), pairs.left, pairs.right)
-    doubtful = inputs[reduced[inputs] & np.isin(cluster, cluster[~reduced[inputs]])]
-    settled: dict[tuple[int, int], tuple[int, int]] = {}
-    for input_, path in zip(doubtful.tolist(), ledger.pick("path", doubtful), strict=True):
-        partial = int(high[input_]), int(low[input_])
-        if partial not in settled:
-            exact = exact_hash(path)
-            settled[partial] = exact if any(exact) else partial
-        high[input_], low[input_] = settled[partial]
-
-
 def _record(
     ledger: Ledger,
     labelling: Labelling,
@@ -134,18 +106,18 @@ def _record(
     ledger.status[inputs] = status
     labels = labelling.single(len(ledger))[inputs]
     for place in np.flatnonzero(status != Status.kept).tolist():
-        input_, twin = int(inputs[place]), int(other[place])
-        reason = f"same content as {sources[twin]}"
+        input_, original = int(inputs[place]), int(other[place])
+        reason = f"same content as {sources[original]}"
         if status[place] == Status.leak:
-            reason += f", which is in {ledger.named_splits[ledger.named_split[inputs[twin]]]}"
+            reason += f", which is in {ledger.named_splits[ledger.named_split[inputs[original]]]}"
         elif status[place] == Status.conflict and labelling.task == "label":
-            reason += f", which is labelled {labelling.classes[labels[twin]]}"
+            reason += f", which is labelled {labelling.classes[labels[original]]}"
         elif status[place] == Status.conflict:
             reason += (
                 f", which has {'another mask' if labelling.task == 'mask' else 'other labels'}"
             )
         ledger.reasons[input_] = reason
-        ledger.others[input_] = sources[twin]
+        ledger.others[input_] = sources[original]
 
 
 def _tell_of_copies(

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beam_jobs.plan.duplicates import Twins
+from beam_jobs.plan.duplicates import Copies
 from beam_jobs.plan.ledger import Ledger
 from beam_jobs.plan.phash import MAX_DISTANCE, NearPairs, find_near_pairs
 from beam_jobs.plan.runs import components
@@ -30,13 +30,13 @@ class NearReport(NamedTuple):
     spanning: int
 
 
-def find_near_duplicates(ledger: Ledger, twins: Twins, recipe: Recipe) -> NearPairs:
+def find_near_duplicates(ledger: Ledger, repeats: Copies, recipe: Recipe) -> NearPairs:
     """Pairs of inputs. Exact copies are known already, so one stands for all."""
     if recipe.source.near_duplicates == "off":
         return NearPairs(np.empty(0, np.int32), np.empty(0, np.int32), True)
     looks = ledger.numbers("phash")
     wanted = ledger.kept & (looks != 0)
-    wanted[twins.copies] = False
+    wanted[repeats.copies] = False
     looks = looks[wanted]
     pairs = find_near_pairs(looks)
     inputs = np.flatnonzero(wanted)

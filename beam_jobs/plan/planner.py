@@ -1,5 +1,6 @@
 """The planning steps in order, and their result."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -10,7 +11,7 @@ from beam_jobs.model import Kind, Notice
 from beam_jobs.plan import columns
 from beam_jobs.plan.admission import check_rejections, find_kind, require_inputs
 from beam_jobs.plan.classes import Labelling, Task, find_classes
-from beam_jobs.plan.duplicates import ExactHash, drop_duplicates
+from beam_jobs.plan.duplicates import drop_duplicates
 from beam_jobs.plan.groups import link_inputs
 from beam_jobs.plan.history import Previous
 from beam_jobs.plan.input_table import sort_inputs, tabulate_inputs
@@ -22,6 +23,7 @@ from beam_jobs.plan.near_duplicates import (
     report_near_duplicates,
 )
 from beam_jobs.plan.records import Records, Shard, plan_records
+from beam_jobs.plan.reduced import ContentHash
 from beam_jobs.plan.runs import spans
 from beam_jobs.plan.splits import Splits, assign_splits
 from beam_jobs.recipe import Recipe
@@ -76,14 +78,14 @@ def plan_dataset(
     recipe: Recipe,
     *,
     previous: Previous | None = None,
-    exact_hash: ExactHash | None = None,
+    full_hashes: Mapping[ContentHash, ContentHash] | None = None,
 ) -> Plan:
     """Decides each input's fate and each record's place. The order of the inputs has no effect.
 
     Args:
         rows: Ingest's rows, in `row_schema()`.
         previous: What an earlier version decided, for an update.
-        exact_hash: Decodes the JPEG at a path in full and returns its content hash, or (0, 0).
+        full_hashes: What replaces each hash that `needing_full_hash` gave.
 
     Raises:
         BuildError: The inputs cannot make the dataset that the recipe asks for.
@@ -93,10 +95,10 @@ def plan_dataset(
     labelling = find_classes(ledger, recipe, previous.classes if previous else [])
     check_rejections(ledger, recipe)
 
-    twins = drop_duplicates(ledger, labelling, recipe, exact_hash)
+    repeats = drop_duplicates(ledger, labelling, recipe, full_hashes or {})
     require_inputs(ledger)
-    near = find_near_duplicates(ledger, twins, recipe)
-    alike = [(twins.copies, twins.originals)]
+    near = find_near_duplicates(ledger, repeats, recipe)
+    alike = [(repeats.copies, repeats.originals)]
     if recipe.source.near_duplicates == "group":
         alike.append(links_to_group(ledger, near))
 

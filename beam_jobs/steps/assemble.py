@@ -12,9 +12,9 @@ import xxhash
 
 from beam_jobs import storage
 from beam_jobs.dataset.features import Extent, joint_extent
-from beam_jobs.errors import BuildError
+from beam_jobs.errors import lost_by_runner
 from beam_jobs.steps.augment import Piece
-from beam_jobs.steps.plan import ShardOrder
+from beam_jobs.steps.plan import ShardTask
 from beam_jobs.workdir.arrow_files import read_table
 from beam_jobs.workdir.job import Job, digest
 from beam_jobs.workdir.packs import PackReader
@@ -30,7 +30,7 @@ _SYNC_BYTES = 8 << 20
 
 @dataclass
 class Assembled:
-    order: ShardOrder
+    task: ShardTask
     staged: str
     """The shard is this name in the work folder with ".tfrecord", and its index with ".npy"."""
     entry: dict[str, Any]
@@ -38,30 +38,30 @@ class Assembled:
     extent: Extent
 
 
-def assemble(order: ShardOrder, pieces: Iterable[Piece], job: Job) -> Assembled:
+def assemble(task: ShardTask, pieces: Iterable[Piece], job: Job) -> Assembled:
     """A shard is staged under a hash of its contents, so that any attempt's result will do."""
-    table = read_table(job.path(order.order_file))
+    table = read_table(job.path(task.task_file))
     columns = {name: table[name].to_pylist() for name in table.column_names}
-    media = _gather_media(columns, pieces, order)
-    staged = f"shards/{_content_key(table, order, job)}"
+    media = _gather_media(columns, pieces, task)
+    staged = f"shards/{_content_key(table, task, job)}"
     entry = _finished(job.path(staged))
     if entry:
-        heartbeat.advance(order.examples)
+        heartbeat.advance(task.examples)
     else:
         with PackReader(job.work) as packs:
             payloads = packs.read_all(media)
-            records = zip(_small_features(columns, order.labelled), payloads, strict=True)
-            entry = {"file": order.file} | _write(job.path(staged), records, columns["label"], job)
+            records = zip(_small_features(columns, task.labelled), payloads, strict=True)
+            entry = {"file": task.file} | _write(job.path(staged), records, columns["label"], job)
         # A release that does not know the key would take it into the fingerprint if it resumed.
         noted = {key: value for key, value in entry.items() if key != "head_crc32c"}
         storage.write_bytes(job.path(f"{staged}.json"), json.dumps(noted).encode())
     shapes = set(zip(columns["height"], columns["width"], strict=True))
     extent = joint_extent(Extent(shape, shape[0] * shape[1]) for shape in shapes)
-    return Assembled(order, staged, entry, extent)
+    return Assembled(task, staged, entry, extent)
 
 
 def _gather_media(
-    columns: dict[str, list[Any]], pieces: Iterable[Piece], order: ShardOrder
+    columns: dict[str, list[Any]], pieces: Iterable[Piece], task: ShardTask
 ) -> list[Any]:
     """Each record's bytes, or their place. The pieces' shapes go into `columns`."""
     media: list[Any] = list(zip(columns["pack"], columns["offset"], columns["length"], strict=True))
@@ -72,22 +72,21 @@ def _gather_media(
         columns["height"][position], columns["width"][position] = height, width
     expected = [position for position, sent in enumerate(columns["sent"]) if sent]
     if sorted(arrived) != expected:
-        raise BuildError(
-            f"{order.file}: {len(expected):,} records were to come through the runner, but "
-            f"{len(arrived):,} arrived. It lost or repeated some, so nothing is published. "
-            "Run the same command again."
+        raise lost_by_runner(
+            f"{task.file}: {len(expected):,} records were to come from Augment, but "
+            f"{len(arrived):,} arrived"
         )
     return media
 
 
-def _content_key(table: pa.Table, order: ShardOrder, job: Job) -> str:
+def _content_key(table: pa.Table, task: ShardTask, job: Job) -> str:
     hasher = xxhash.xxh3_128()
     for name in ("id", "copy", "input_hash", "label"):
         hasher.update(table[name].to_numpy().tobytes())
     for name in ("kept", "labels"):
         if name in table.column_names:
             hasher.update(repr(table[name].to_pylist()).encode())
-    settings = [order.file, order.labelled, job.recipe.to_dict(), job.code_fingerprint]
+    settings = [task.file, task.labelled, job.recipe.to_dict(), job.code_fingerprint]
     return digest([hasher.hexdigest(), settings])
 
 

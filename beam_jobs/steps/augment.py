@@ -1,4 +1,4 @@
-"""Augment: makes the copies of one order, and says where each goes."""
+"""Augment: makes the copies of one task, and says where each goes."""
 
 import itertools
 import json
@@ -34,13 +34,13 @@ class Piece(NamedTuple):
     """The bytes themselves on an object store, and else (pack, offset, length)."""
 
 
-def augment(order_file: str, kind: Kind, job: Job) -> Iterator[tuple[int, list[Piece]]]:
+def augment(task_file: str, kind: Kind, job: Job) -> Iterator[tuple[int, list[Piece]]]:
     """Yields pieces by the number of their shard."""
-    order = read_table(job.path(order_file)).to_pylist()
-    pieces = _make(order, kind, job) if job.shuffles_records else _pack(order, kind, job)
+    task = read_table(job.path(task_file)).to_pylist()
+    pieces = _make(task, kind, job) if job.shuffles_records else _pack(task, kind, job)
     by_shard: dict[int, list[Piece]] = defaultdict(list)
     held_bytes = 0
-    for record, piece in zip(order, pieces, strict=True):
+    for record, piece in zip(task, pieces, strict=True):
         by_shard[record["shard"]].append(piece)
         held_bytes += len(piece.media)
         if held_bytes > _ELEMENT_BYTES:
@@ -49,11 +49,9 @@ def augment(order_file: str, kind: Kind, job: Job) -> Iterator[tuple[int, list[P
     yield from by_shard.items()
 
 
-def _pack(order: list[dict[str, Any]], kind: Kind, job: Job) -> list[Piece]:
+def _pack(task: list[dict[str, Any]], kind: Kind, job: Job) -> list[Piece]:
     """Writes the copies into a pack, unless a stopped build has left that pack whole."""
-    wanted = [
-        [r["input_hash"], r["source"], r["draw"], r["mirrored"], r["position"]] for r in order
-    ]
+    wanted = [[r["input_hash"], r["source"], r["draw"], r["mirrored"], r["position"]] for r in task]
     receipt = job.path(
         f"copies/{digest([wanted, job.recipe.to_dict(), job.code_fingerprint])}.json"
     )
@@ -67,18 +65,18 @@ def _pack(order: list[dict[str, Any]], kind: Kind, job: Job) -> list[Piece]:
     with write_pack(job.work) as pack:
         pieces = [
             piece._replace(media=(pack.name, pack.append(piece.media), len(piece.media)))
-            for piece in _make(order, kind, job)
+            for piece in _make(task, kind, job)
         ]
     storage.write_bytes(receipt, json.dumps(pieces).encode())
     return pieces
 
 
-def _make(order: list[dict[str, Any]], kind: Kind, job: Job) -> Iterator[Piece]:
+def _make(task: list[dict[str, Any]], kind: Kind, job: Job) -> Iterator[Piece]:
     def example(record: dict[str, Any]) -> tuple[Any, ...]:
         return record["pack"], record["offset"], record["length"], record["source"]
 
     with PackReader(job.work) as packs:
-        for (pack, offset, length, source), group in itertools.groupby(order, example):
+        for (pack, offset, length, source), group in itertools.groupby(task, example):
             records = list(group)
             original = packs.read(pack, offset, length)
             wanted = [(record["draw"], record["mirrored"]) for record in records if record["made"]]

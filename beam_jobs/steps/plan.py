@@ -1,9 +1,8 @@
-"""Plan: reads every row, decides the dataset, and writes an order for each piece of later work."""
+"""Plan: reads every row, decides the dataset, and writes a task for each piece of later work."""
 
 import dataclasses
-import functools
 import json
-import os
+import logging
 import uuid
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -18,34 +17,33 @@ from beam_jobs.dataset.features import planned_features
 from beam_jobs.dataset.folder import CATALOG_FILE, read_manifest
 from beam_jobs.dataset.skipped import SKIPPED_FILE, skipped_csv
 from beam_jobs.dataset.statistics import describe
-from beam_jobs.errors import BuildError, UsageError
-from beam_jobs.media import convert
-from beam_jobs.model import Kind, Notice, row_schema
+from beam_jobs.errors import BuildError, UsageError, lost_by_runner
+from beam_jobs.model import Kind, Notice
 from beam_jobs.plan import Plan, Previous, plan_dataset
 from beam_jobs.recipe.checks import check_for_kind, idle_keys
+from beam_jobs.report.choosing import choose
 from beam_jobs.sources import unused_exclusions
 from beam_jobs.steps.ingest import Ingested
-from beam_jobs.steps.reporting import choose_exhibits
-from beam_jobs.workdir.arrow_files import read_sealed, write_table
+from beam_jobs.workdir.arrow_files import read_all_sealed, write_table
 from beam_jobs.workdir.disk import check_room
-from beam_jobs.workdir.hashes import Tally, total
-from beam_jobs.workdir.job import STAGED_FOLDER, Job
-from beam_jobs.workdir.tasks import Orders
+from beam_jobs.workdir.hashes import Totals
+from beam_jobs.workdir.job import STAGED_FOLDER, TASKS_FOLDER, Job
+from beam_jobs.workdir.tasks import Tasks
 from beam_jobs.workers import heartbeat
-from readers.format.manifest import FORMAT_VERSION, shard_file
+from readers.format.manifest import FORMAT_VERSION, Manifest, shard_file
 
 INPUTS_FILE = "inputs.parquet"
 
 
 @dataclass(frozen=True)
-class ShardOrder:
+class ShardTask:
     number: int
     """Its place among the shards of all splits."""
     split: str
     file: str
     examples: int
     labelled: bool
-    order_file: str
+    task_file: str
 
 
 @dataclass
@@ -54,37 +52,39 @@ class Planned:
 
     kind: Kind
     made_from: str
-    shards: list[ShardOrder]
-    copy_orders: list[str]
-    analysis_orders: list[str]
+    shards: list[ShardTask]
+    copy_tasks: list[str]
+    analysis_tasks: list[str]
     draft_file: str
-    """The manifest, as far as it is known before the shards are written."""
-    exhibits_file: str
-    """What the report is to show."""
+    """The manifest, as far as it is known before the shards are written, and the examples that the
+    report is to show."""
     staged_files: list[str]
 
 
-def plan_build(ingested: Iterable[Ingested], listed: Iterable[Tally], job: Job) -> Planned:
+def plan_build(ingested: Ingested, job: Job) -> Planned:
     heartbeat.tell("step", name="Planning")
-    ingested, tally = list(ingested), total(listed)
-    rows = _read_rows(ingested, tally, job)
+    rows = pa.concat_tables(read_all_sealed([job.path(name) for name in ingested.rows_files]))
+    if (count := pc.sum(pc.equal(rows["window"], 0)).as_py()) != ingested.totals.count:
+        raise lost_by_runner(
+            f"{ingested.totals.count:,} inputs were listed, but {count:,} have rows"
+        )
     old_manifest = read_manifest(job.out) if job.update else None
     old_catalog = catalog.read_catalog(job.out) if old_manifest else None
-    plan = _decide(rows, job, old_manifest, old_catalog)
+    plan = _decide(rows, ingested, job, old_manifest, old_catalog)
 
-    # The orders, the catalog and the table of inputs are each large, so one is held at a time.
-    orders = Orders(rows, plan, job)
-    _check_room(orders, job)
-    draft = _draft_manifest(rows, plan, tally, job)
-    # A twin of this attempt may number the packs differently, so each has its own folder.
-    folder = f"orders/{uuid.uuid4().hex}"
-    order_files = _write_all(orders.shard_orders(), f"{folder}/shard", job)
-    copy_orders = _write_all(orders.copy_orders(), f"{folder}/copies", job)
+    # The tasks, the catalog and the table of inputs are each large, so one is held at a time.
+    tasks = Tasks(rows, plan, job)
+    _check_room(tasks, job)
+    draft = _draft_manifest(rows, plan, ingested.totals, job)
+    # A duplicate of this attempt may number the packs differently, so each has its own folder.
+    folder = f"{TASKS_FOLDER}/{uuid.uuid4().hex}"
+    task_files = _write_all(tasks.shard_tasks(), f"{folder}/shard", job)
+    copy_tasks = _write_all(tasks.copy_tasks(), f"{folder}/copies", job)
     missing = [name for name, feature in draft["features"].items() if feature.get("missing")]
-    analysis = orders.analysis_orders(missing) if job.transform else ()
-    analysis_orders = _write_all(analysis, f"{folder}/analysis", job)
-    copies = orders.sent_count()
-    del orders
+    analysis = tasks.analysis_tasks(missing) if job.transform else ()
+    analysis_tasks = _write_all(analysis, f"{folder}/analysis", job)
+    copies = tasks.sent_count()
+    del tasks
 
     new_catalog = catalog.make_catalog(rows, plan, old_catalog)
     if old_manifest:
@@ -94,49 +94,35 @@ def plan_build(ingested: Iterable[Ingested], listed: Iterable[Tally], job: Job) 
     del new_catalog
 
     _stage_inputs(plan.inputs, job)
-    storage.write_bytes(job.path(f"{folder}/draft.json"), json.dumps(draft).encode())
+    chosen = _choose_examples(rows, plan, draft, job)
+    storage.write_bytes(job.path(f"{folder}/draft.json"), json.dumps([draft, chosen]).encode())
     planned = Planned(
         kind=plan.kind,
         made_from=draft["made_from"],
-        shards=_shard_orders(plan, "label" in draft["features"], order_files),
-        copy_orders=copy_orders,
-        analysis_orders=analysis_orders,
+        shards=_shard_tasks(plan, "label" in draft["features"], task_files),
+        copy_tasks=copy_tasks,
+        analysis_tasks=analysis_tasks,
         draft_file=f"{folder}/draft.json",
-        exhibits_file=choose_exhibits(rows, plan, draft, folder, job),
         staged_files=[INPUTS_FILE, CATALOG_FILE, SKIPPED_FILE],
     )
     heartbeat.tell("planned", records=len(plan.records.row), copies=copies)
     return planned
 
 
-def _read_rows(ingested: list[Ingested], listed: Tally, job: Job) -> pa.Table:
-    paths = [job.path(item.rows_file) for item in ingested]
-    read = (storage.map_ahead if storage.is_remote(job.work) else map)(read_sealed, paths)
-    tables = [table for table in read if table is not None]  # A damaged file counts as lost.
-    rows = pa.concat_tables(tables or [row_schema().empty_table()])
-    reported = pc.sum(pc.equal(rows["window"], 0), min_count=0).as_py()
-    if (reported, total(item.tally for item in ingested).digest) != (listed.count, listed.digest):
-        raise BuildError(
-            f"{listed.count:,} inputs were listed, but the {reported:,} that came through the "
-            "runner are not the same. It lost or repeated some, so nothing is published. "
-            "Run the same command again."
-        )
-    if not listed.count:
-        raise BuildError("The source has no inputs. Check that it yields at least one row.")
-    return rows
-
-
 def _decide(
-    rows: pa.Table, job: Job, old_manifest: dict[str, Any] | None, old_catalog: pa.Table | None
+    rows: pa.Table,
+    ingested: Ingested,
+    job: Job,
+    old_manifest: Manifest | None,
+    old_catalog: pa.Table | None,
 ) -> Plan:
     previous = None
     if old_manifest and old_catalog is not None:
         placed = old_catalog.filter(pc.is_valid(old_catalog["split"]))
         placed = placed.select([*catalog.PLACED_COLUMNS, "status"])
         previous = Previous(old_manifest["classes"], placed)
-    exact_hash = functools.partial(_exact_hash, job=job)
     try:
-        return plan_dataset(rows, job.recipe, previous=previous, exact_hash=exact_hash)
+        return plan_dataset(rows, job.recipe, previous=previous, full_hashes=ingested.full_hashes)
     except UsageError:
         raise
     except BuildError as error:
@@ -147,12 +133,16 @@ def _decide(
         raise BuildError(f"{error}\nEvery skipped input is listed in {path}.") from None
 
 
-def _exact_hash(path: bytes, job: Job) -> tuple[int, int]:
-    return convert.exact_hash(os.fsdecode(path), job.recipe)
+def _choose_examples(rows: pa.Table, plan: Plan, draft: dict[str, Any], job: Job) -> Any:
+    try:
+        return choose(rows, plan, draft["splits"], job.recipe)
+    except Exception:
+        logging.getLogger(__name__).warning("The report will have no examples.", exc_info=True)
+        return None
 
 
-def _check_room(orders: Orders, job: Job) -> None:
-    all_bytes, made_bytes = orders.planned_bytes()
+def _check_room(tasks: Tasks, job: Job) -> None:
+    all_bytes, made_bytes = tasks.planned_bytes()
     # Compression and cropping shrink records by an amount that is not known yet.
     shrinkage = 1 if job.recipe.shards.compression == "none" else 10
     needed_bytes = (all_bytes - made_bytes) / shrinkage + made_bytes / 2
@@ -160,12 +150,12 @@ def _check_room(orders: Orders, job: Job) -> None:
     check_room(job.work, needed_bytes - done_bytes)
 
 
-def _draft_manifest(rows: pa.Table, plan: Plan, tally: Tally, job: Job) -> dict[str, Any]:
+def _draft_manifest(rows: pa.Table, plan: Plan, totals: Totals, job: Job) -> dict[str, Any]:
     described = describe(rows, plan, job.recipe)
     notices: list[Notice] = [
         *plan.notices,
         *described.pop("notices"),
-        *sorted({*job.notices, *tally.notices}),
+        *sorted({*job.notices, *totals.notices}),
         *check_for_kind(job.recipe, plan.kind),
         *unused_exclusions(pc.unique(rows["reason"]).to_pylist(), job.recipe),
         *idle_keys(job.recipe, plan.kind, job.transform),
@@ -175,7 +165,7 @@ def _draft_manifest(rows: pa.Table, plan: Plan, tally: Tally, job: Job) -> dict[
         "format_version": FORMAT_VERSION,
         "fingerprint": "",
         "parent": None,
-        "made_from": job.made_from(tally.digest),
+        "made_from": job.made_from(totals.digest),
         "kind": plan.kind,
         "classes": plan.classes,
         "compression": job.recipe.shards.compression,
@@ -187,12 +177,12 @@ def _draft_manifest(rows: pa.Table, plan: Plan, tally: Tally, job: Job) -> dict[
     }
 
 
-def _shard_orders(plan: Plan, labelled: bool, order_files: list[str]) -> list[ShardOrder]:
-    orders = []
-    for number, (shard, order_file) in enumerate(zip(plan.shards, order_files, strict=True)):
+def _shard_tasks(plan: Plan, labelled: bool, task_files: list[str]) -> list[ShardTask]:
+    tasks = []
+    for number, (shard, task_file) in enumerate(zip(plan.shards, task_files, strict=True)):
         file = shard_file(shard.split, shard.index, shard.count)
-        orders.append(ShardOrder(number, shard.split, file, shard.examples, labelled, order_file))
-    return orders
+        tasks.append(ShardTask(number, shard.split, file, shard.examples, labelled, task_file))
+    return tasks
 
 
 def _write_all(tables: Iterable[pa.Table], prefix: str, job: Job) -> list[str]:

@@ -8,31 +8,41 @@ from typing import Any
 
 from beam_jobs import storage
 from beam_jobs.dataset.features import add_shapes, joint_extent
-from beam_jobs.dataset.folder import finish_journal, read_manifest, replace_dataset
-from beam_jobs.errors import BuildError, UsageError
+from beam_jobs.dataset.folder import clear_work, finish_journal, read_manifest, replace_dataset
+from beam_jobs.errors import UsageError, lost_by_runner
+from beam_jobs.layout import LISTINGS_FOLDER
 from beam_jobs.report import REPORT_FILE
 from beam_jobs.steps.assemble import Assembled
 from beam_jobs.steps.plan import Planned
-from beam_jobs.steps.reporting import draw_report
 from beam_jobs.workdir.job import STAGED_FOLDER, Job
+from beam_jobs.workdir.lock import unmark_work
+from beam_jobs.workdir.packs import PackReader, Place
 from beam_jobs.workers import heartbeat
 from readers.format.checksums import FileChecksum, fingerprint, manifest_checksum
 from readers.format.index import index_file
+from readers.format.manifest import FileEntry, Manifest
 from readers.format.tfds import tfds_files
 
 
 def publish(
-    planned: Planned, assembled: Iterable[Assembled], transforms: Iterable[dict[str, Any]], job: Job
+    planned: Planned | None,
+    assembled: Iterable[Assembled],
+    transforms: Iterable[dict[str, Any]],
+    job: Job,
 ) -> str:
-    """Returns OUT. `transforms` holds what Analyze made, or nothing if it is skipped."""
+    """Returns OUT. `planned` is None if OUT is up to date, and `transforms` empty without TFT."""
     heartbeat.tell("step", name="Publishing")
     try:
-        if not _is_done_already(planned, job):
+        if planned and not _is_done_already(planned, job):
             _publish(planned, assembled, transforms, job)
     except (FileNotFoundError, UsageError):
-        # A twin of this attempt may have taken the files from under it.
-        if not _is_done_already(planned, job):
+        # A duplicate of this attempt may have taken the files from under it.
+        if not (planned and _is_done_already(planned, job)):
             raise
+    if not planned:
+        clear_work(job.work)
+    storage.remove_tree(job.path(LISTINGS_FOLDER))
+    unmark_work(job.work)
     return job.out
 
 
@@ -47,14 +57,15 @@ def _is_done_already(planned: Planned, job: Job) -> bool:
 def _publish(
     planned: Planned, assembled: Iterable[Assembled], transforms: Iterable[dict[str, Any]], job: Job
 ) -> None:
-    shards = sorted(assembled, key=lambda shard: shard.order.number)
+    shards = sorted(assembled, key=lambda shard: shard.task.number)
     transforms = list(transforms)
     _check_counts(planned, shards, transforms, job)
-    manifest = _complete(json.loads(storage.read_bytes(job.path(planned.draft_file))), shards, job)
+    draft, chosen = json.loads(storage.read_bytes(job.path(planned.draft_file)))
+    manifest = _complete(draft, shards, job)
     manifest["transform"] = transforms[0] if transforms else None
 
     extra_files = tfds_files(manifest)
-    extra_files[REPORT_FILE] = draw_report(manifest, planned.exhibits_file, job)
+    extra_files[REPORT_FILE] = _draw_report(manifest, chosen, job)
     storage.in_parallel(
         lambda name: storage.write_bytes(job.path(f"{STAGED_FOLDER}/{name}"), extra_files[name]),
         extra_files,
@@ -62,20 +73,33 @@ def _publish(
     staged = [*planned.staged_files, *extra_files, *(transforms[0]["files"] if transforms else ())]
     moves = {name: f"{STAGED_FOLDER}/{name}" for name in staged}
     for shard in shards:
-        moves[shard.order.file] = f"{shard.staged}.tfrecord"
-        moves[index_file(shard.order.file)] = f"{shard.staged}.npy"
+        moves[shard.task.file] = f"{shard.staged}.tfrecord"
+        moves[index_file(shard.task.file)] = f"{shard.staged}.npy"
     manifest["files"] = sorted(moves)
     manifest["file_checksums"] = _file_checksums(sorted(staged), extra_files, job)
     manifest["checksum"] = manifest_checksum(manifest)
     replace_dataset(job.out, job.work, moves, manifest)
 
 
-def _file_checksums(
-    names: list[str], at_hand: dict[str, bytes], job: Job
-) -> dict[str, dict[str, int]]:
-    """Other steps' files are read back, since a twin of theirs may have written last."""
+def _draw_report(manifest: Manifest, chosen: Any, job: Job) -> bytes:
+    from beam_jobs.report.writing import write_report
 
-    def entry(name: str) -> dict[str, int]:
+    def read_some(places: list[Place]) -> list[bytes]:
+        with PackReader(job.work) as packs:
+            return [packs.read(*place) for place in places]
+
+    def read(places: list[Place]) -> list[bytes]:
+        if storage.is_remote(job.work):
+            return storage.in_parallel(lambda place: read_some([place])[0], places)
+        return read_some(places)
+
+    return write_report(manifest, chosen, read, job.recipe)
+
+
+def _file_checksums(names: list[str], at_hand: dict[str, bytes], job: Job) -> dict[str, FileEntry]:
+    """Other steps' files are read back, since a duplicate of theirs may have written last."""
+
+    def entry(name: str) -> FileEntry:
         path = job.path(f"{STAGED_FOLDER}/{name}")
         with io.BytesIO(at_hand[name]) if name in at_hand else storage.open_read(path) as file:
             return FileChecksum.of(file).entry()
@@ -95,18 +119,17 @@ def _check_counts(
     wanted = [(shard.file, shard.examples) for shard in planned.shards]
     written = [(shard.entry["file"], shard.entry["examples"]) for shard in shards]
     if written != wanted or len(transforms) != job.transform:
-        raise BuildError(
+        raise lost_by_runner(
             f"{sum(count for _, count in wanted):,} records in {len(wanted):,} shards were "
-            f"planned, but the runner reported {sum(count for _, count in written):,} in "
-            f"{len(written):,}, and {len(transforms)} of {job.transform:d} transforms. It lost or "
-            "repeated some, so nothing is published. Run the same command again."
+            f"planned, but {sum(count for _, count in written):,} came in "
+            f"{len(written):,}, and {len(transforms)} of {job.transform:d} transforms"
         )
 
 
-def _complete(manifest: dict[str, Any], shards: list[Assembled], job: Job) -> dict[str, Any]:
+def _complete(manifest: Manifest, shards: list[Assembled], job: Job) -> Manifest:
     extents = {}
     for name, split in manifest["splits"].items():
-        own = [shard for shard in shards if shard.order.split == name]
+        own = [shard for shard in shards if shard.task.split == name]
         split["shards"] = [shard.entry for shard in own]
         if own:
             extents[name] = joint_extent(shard.extent for shard in own)

@@ -9,22 +9,22 @@ A line without `files` may come before. It has the user's `preprocessing_fn` tra
 only a failure is answered.
 """
 
-import contextlib
 import dataclasses
-import gc
 import json
 import logging
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 from beam_jobs import storage
 from beam_jobs.errors import BuildError
 from beam_jobs.recipe import Recipe
 from beam_jobs.tft import RESULT_FILE
+from beam_jobs.workers.imports import quick_imports
 
-# TensorFlow and Beam import these if they are installed. A fit on local files needs none of them.
+# TensorFlow and Beam import these if they are installed, which doubles the time that a small build
+# spends waiting. A fit on local files needs none of them.
 _UNUSED_MODULES = [
     *("jax", "scipy"),
     *("boto3", "botocore", "bson", "pymongo"),
@@ -32,32 +32,17 @@ _UNUSED_MODULES = [
 ]
 
 
-@contextlib.contextmanager
-def _quick_imports() -> Iterator[None]:
-    """Halves the time that importing TFT takes, which a small build spends waiting."""
-    # TFT sets this too, but only after TensorFlow has imported Keras 3 for nothing.
-    os.environ["TF_USE_LEGACY_KERAS"] = "1"
-    hidden: dict[str, Any] = {name: None for name in _UNUSED_MODULES if name not in sys.modules}
-    sys.modules.update(hidden)
-    gc.disable()
-    logging.disable(logging.WARNING)
-    try:
-        yield
-    finally:
-        logging.disable(logging.NOTSET)
-        for name in hidden:
-            del sys.modules[name]
-        gc.freeze()
-        gc.enable()
-
-
 def answer(lines: Iterable[str]) -> None:
     broken = ""
+    # TFT sets this too, but only after TensorFlow has imported Keras 3 for nothing.
+    os.environ["TF_USE_LEGACY_KERAS"] = "1"
+    logging.disable(logging.WARNING)
     try:
-        with _quick_imports():
+        with quick_imports(_UNUSED_MODULES):
             from beam_jobs.tft import pipelines
     except Exception as error:
         broken = f"{type(error).__name__}: {error}"
+    logging.disable(logging.NOTSET)
 
     made = None
     for line in lines:

@@ -1,11 +1,13 @@
 """The tables that steps hand to each other through the work folder."""
 
 import mmap
+from collections.abc import Iterator
 
 import pyarrow as pa
 import xxhash
 
 from beam_jobs import storage
+from beam_jobs.errors import BuildError
 
 _DIGEST_BYTES = 16
 
@@ -44,3 +46,15 @@ def read_sealed(path: str) -> pa.Table | None:
     if xxhash.xxh3_128_digest(body) != data[-_DIGEST_BYTES:]:
         return None
     return pa.ipc.open_file(pa.py_buffer(body)).read_all()
+
+
+def read_all_sealed(paths: list[str]) -> Iterator[pa.Table]:
+    """Of files that this build has written."""
+    read = storage.map_ahead if paths and storage.is_remote(paths[0]) else map
+    for path, table in zip(paths, read(read_sealed, paths), strict=True):
+        if table is None:
+            raise BuildError(
+                f"{path} was damaged while the build ran, so nothing is published. "
+                "Run the same command again, and it will be redone."
+            )
+        yield table

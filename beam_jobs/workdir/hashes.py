@@ -14,16 +14,16 @@ _CONVERSION_VERSION = 2
 
 
 @dataclass
-class Tally:
+class Totals:
     """How many inputs there are, and a hash of them all that does not depend on their order."""
 
     count: int = 0
     digest: int = 0
     notices: tuple[Notice, ...] = ()
 
-    def add(self, item: Input, item_stamp: int) -> None:
+    def add(self, item: Input, item_hash: int) -> None:
         roles = (
-            item_stamp,
+            item_hash,
             item.source,
             item.split,
             item.label,
@@ -35,12 +35,12 @@ class Tally:
         self.digest = (self.digest + xxhash.xxh3_128_intdigest(ascii(roles).encode())) % 2**128
 
 
-def total(tallies: Iterable[Tally]) -> Tally:
-    tallies = list(tallies)
-    return Tally(
-        sum(tally.count for tally in tallies),
-        sum(tally.digest for tally in tallies) % 2**128,
-        tuple(sorted({notice for tally in tallies for notice in tally.notices})),
+def total(totals: Iterable[Totals]) -> Totals:
+    totals = list(totals)
+    return Totals(
+        sum(totals.count for totals in totals),
+        sum(totals.digest for totals in totals) % 2**128,
+        tuple(sorted({notice for totals in totals for notice in totals.notices})),
     )
 
 
@@ -52,7 +52,7 @@ def conversion_seed(recipe: Recipe) -> int:
     return int(digest([_CONVERSION_VERSION, parts])[:16], 16)
 
 
-def stamp(item: Input, seed: int) -> int:
+def hash_input(item: Input, seed: int) -> int:
     """A 64-bit hash of all that decoding this input depends on."""
     if item.status != "kept":
         facts: tuple[object, ...] = (item.source, item.status)

@@ -7,10 +7,10 @@ from typing import Any
 import xxhash
 
 from beam_jobs import storage
-from beam_jobs.layout import WORK_FOLDER as WORK_FOLDER  # ALIAS
 from beam_jobs.model import Kind, Notice
 from beam_jobs.recipe import Recipe
 
+TASKS_FOLDER = "tasks"
 STAGED_FOLDER = "staged"
 """Within the work folder: files that go to OUT under the same names."""
 
@@ -20,10 +20,12 @@ class Job:
     recipe: Recipe
     out: str
     work: str
-    """Packs, orders and unpublished shards. Every worker reads and writes it."""
+    """Packs, tasks and unpublished shards. Every worker reads and writes it."""
     kind: Kind | None = None
     """None until Plan, where the rows come from the user's code."""
     transform: bool = False
+    overwrite: bool = False
+    """Whatever dataset OUT holds is to be replaced."""
     update: bool = False
     settings: storage.Settings = field(default_factory=storage.Settings, repr=False)
     """How to reach object stores. May hold credentials, so a job is never written to a file."""
@@ -31,7 +33,9 @@ class Job:
     """Of the modules and sounds that the recipe names for Augment and Analyze."""
     notices: tuple[Notice, ...] = ()
     fatal: dict[int, str] = field(default_factory=dict)
-    """By stamp, the reason to reject each input that crashed or stalled a worker."""
+    """By input hash, the reason to reject each input that crashed or stalled a worker."""
+    restarted: bool = False
+    """A worker died, and this is the launcher's next try."""
 
     @property
     def shuffles_records(self) -> bool:

@@ -1,100 +1,146 @@
-"""Lists the inputs on this machine into one file, and divides them into batches of equal work.
+"""Lists inputs into a file in the work folder, and divides them into batches of equal work.
 
 Only each input's place in that file stays in memory, so a source may be of any length, and rows
 may bring their own bytes.
 """
 
+import io
 import math
 import operator
 import pickle
+import tempfile
+import uuid
 from array import array
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, fields
+from typing import BinaryIO, NamedTuple
 
 from beam_jobs import storage
+from beam_jobs.layout import LISTINGS_FOLDER
 from beam_jobs.model import Input, Notice
-from beam_jobs.workdir.batching import FILE_COST_BYTES, LARGEST_BATCH_BYTES
-from beam_jobs.workdir.hashes import Tally, conversion_seed, stamp
+from beam_jobs.workdir.hashes import Totals, conversion_seed, hash_input, total
 from beam_jobs.workdir.job import Job
 
-LISTING_FILE = "listing.pickle"
-
+# Opening and accounting for a file costs about as much as converting this many bytes.
+_FILE_COST_BYTES = 20_000
+_LARGEST_BATCH_BYTES = 64_000_000
 # A kill loses one batch on each worker, and a worker that ends early waits for about one.
 _FEWEST_BATCHES_PER_WORKER = 24
+# On a cluster a batch costs several requests, and the number of workers is not known.
+_SMALLEST_CLUSTER_BATCH_BYTES = 4_000_000
+_CLUSTER_BATCHES = 64
 
 _values = operator.attrgetter(*(field.name for field in fields(Input)))
 
 
+class Batch(NamedTuple):
+    """Where some inputs are listed."""
+
+    file: str
+    start: int
+    end: int
+
+
 @dataclass
 class Listing:
-    tally: Tally
-    batches: list[int]
-    """Where the file lists each batch's inputs. In the pipeline's graph, those lists are slow."""
+    totals: Totals
+    batches: list[Batch]
     size_bytes: int
 
 
 def list_inputs(
-    items: Iterable[Input | Notice], job: Job, workers: int, on_count: Callable[[int], None]
+    items: Iterable[Input | Notice],
+    job: Job,
+    *,
+    workers: int = 0,
+    listings: int = 1,
+    on_count: Callable[[int], None] = lambda count: None,
 ) -> Listing:
-    seed = conversion_seed(job.recipe)
-    tally, notices = Tally(), set()
-    offsets, costs = array("q"), array("q")
-    # The segments of one file go into one batch, wherever their rows stand, to be decoded once.
-    segments: dict[tuple[str, int], array] = defaultdict(lambda: array("q"))
-    offset = 0
-    with storage.open_write(job.path(LISTING_FILE)) as file:
+    """Lists `items` for a number of `workers`, or else as one of a cluster's `listings`."""
+    name, seed = f"{LISTINGS_FOLDER}/{uuid.uuid4().hex}", conversion_seed(job.recipe)
+    totals, notices = Totals(), set()
+
+    def inputs() -> Iterator[Input]:
         for item in items:
             if isinstance(item, Notice):
                 notices.add(item)
                 continue
-            tally.add(item, stamp(item, seed))
+            totals.add(item, hash_input(item, seed))
+            if totals.count % 256 == 0:
+                on_count(totals.count)
+            yield item
+
+    offsets, costs = array("q", [0]), array("q")
+    with storage.open_write(job.path(name)) as file:
+        for listed, cost in _by_file(inputs()):
+            offsets.append(offsets[-1] + file.write(listed))
+            costs.append(cost)
+    totals.notices = tuple(sorted(notices))
+    spans = _divide(costs, _batch_count(sum(costs), workers, listings))
+    batches = [Batch(name, offsets[first], offsets[last]) for first, last in spans]
+    return Listing(totals, batches, sum(costs) - _FILE_COST_BYTES * totals.count)
+
+
+def join_listings(listings: list[Listing]) -> Listing:
+    return Listing(
+        total(listing.totals for listing in listings),
+        [batch for listing in listings for batch in listing.batches],
+        sum(listing.size_bytes for listing in listings),
+    )
+
+
+def read_batch(batch: Batch, job: Job) -> list[Input]:
+    with storage.open_read(job.path(batch.file)) as file:
+        file.seek(batch.start)
+        listed: BinaryIO = io.BytesIO(file.read(batch.end - batch.start))
+    inputs = []
+    while listed.tell() < batch.end - batch.start:
+        inputs.append(Input(*pickle.load(listed)))
+    return inputs
+
+
+def _by_file(inputs: Iterable[Input]) -> Iterator[tuple[bytes, int]]:
+    """Each file's pickled inputs, and the cost of converting them.
+
+    The segments of one file are gathered, wherever their rows stand, so that it is decoded once.
+    """
+    segments: dict[tuple[str, int], array] = defaultdict(lambda: array("q"))
+    with tempfile.SpooledTemporaryFile(8 << 20) as held:
+        for item in inputs:
             size_bytes = len(item.data or b"") or item.size_bytes * (item.status == "kept")
             if item.path and (item.start_s is not None or item.end_s is not None):
-                segments[item.path, size_bytes].append(offset)
+                segments[item.path, size_bytes].append(held.tell())
+                pickle.dump(pickle.dumps(_values(item)), held)
             else:
-                offsets.append(offset)
-                costs.append(size_bytes + FILE_COST_BYTES)
-            offset += file.write(pickle.dumps(_values(item)))
-            if tally.count % 256 == 0:
-                on_count(tally.count)
-        for (_, size_bytes), rows in segments.items():
-            offsets.extend(rows)
-            costs.extend([size_bytes + FILE_COST_BYTES * len(rows)] + [0] * (len(rows) - 1))
-        batches = []
-        for batch in _divide(offsets, costs, workers):
-            batches.append(offset)
-            offset += file.write(pickle.dumps(batch))
-    tally.notices = tuple(sorted(notices))
-    size_bytes = sum(costs) - FILE_COST_BYTES * tally.count
-    return Listing(tally, batches, size_bytes)
+                yield pickle.dumps(_values(item)), size_bytes + _FILE_COST_BYTES
+        for (_, size_bytes), offsets in segments.items():
+            listed = bytearray()
+            for offset in offsets:
+                held.seek(offset)
+                listed += pickle.load(held)
+            yield bytes(listed), size_bytes + _FILE_COST_BYTES * len(offsets)
 
 
-def read_batch(start: int, job: Job) -> list[Input]:
-    batch = []
-    with storage.open_read(job.path(LISTING_FILE)) as file:
-        file.seek(start)
-        for offset in pickle.load(file):
-            file.seek(offset)
-            batch.append(Input(*pickle.load(file)))
-    return batch
+def _batch_count(cost: int, workers: int, listings: int) -> int:
+    fewest = math.ceil(cost / _LARGEST_BATCH_BYTES)
+    if workers:
+        return workers * max(_FEWEST_BATCHES_PER_WORKER, math.ceil(fewest / workers))
+    # With many listings there is work enough, and batches are larger.
+    smallest = _SMALLEST_CLUSTER_BATCH_BYTES * max(1, listings / 16)
+    return max(fewest, min(_CLUSTER_BATCHES, math.ceil(cost / smallest)))
 
 
-def _divide(offsets: array, costs: array, workers: int) -> list[array]:
-    """Cuts where the running cost passes each equal share, but never before an input of cost 0."""
-    total = sum(costs)
-    rounds = max(_FEWEST_BATCHES_PER_WORKER, math.ceil(total / workers / LARGEST_BATCH_BYTES))
-    batches: list[tuple[int, array]] = []
-    start = running = cut_at = 0
-    for index, cost in enumerate(costs):
-        share = running * rounds * workers // total
-        if cost and share > cut_at * rounds * workers // total:
-            batches.append((running - cut_at, offsets[start:index]))
-            start, cut_at = index, running
+def _divide(costs: array, count: int) -> list[tuple[int, int]]:
+    """Spans of `costs`, cut where their running sum passes each of `count` equal shares."""
+    whole, spans = sum(costs), []
+    first = running = cut_at = 0
+    for last, cost in enumerate(costs, 1):
         running += cost
-    if offsets:
-        batches.append((running - cut_at, offsets[start:]))
-    # The runner deals batches in turn. Long recordings make some far larger than the rest, and
-    # those are spread best if they come first.
-    batches.sort(key=lambda batch: -(batch[0] * rounds * workers // (2 * total)))
-    return [batch for _, batch in batches]
+        if running * count // whole > cut_at * count // whole:
+            spans.append((running - cut_at, first, last))
+            first, cut_at = last, running
+    # The local runner hands out batches in turn. Long recordings make some far larger than the
+    # rest, and those are spread best if they come first.
+    spans.sort(key=lambda span: -(span[0] * count // (2 * whole)))
+    return [(first, last) for _, first, last in spans]

@@ -18,6 +18,7 @@ from beam_jobs.layout import LOCK_FILE, WORK_FOLDER
 _PATIENCE_S = 2.0
 _RENEW_S = 20
 _LEASE_S = 120
+_MARK = b"Written by a WriteDataset job, which takes no lock.\n"
 
 
 @contextlib.contextmanager
@@ -31,6 +32,22 @@ def hold_out(out: str, work: str) -> Iterator[list[int]]:
         if storage.is_remote(out):
             stack.enter_context(_lease(out))
         yield descriptors
+
+
+def mark_work(work: str) -> None:
+    """Says that the folder is ours, where no launcher holds it."""
+    if storage.stat(path := f"{work}/{LOCK_FILE}") is None:
+        storage.write_bytes(path, _MARK)
+
+
+def unmark_work(work: str) -> None:
+    """The folder goes too, if it is empty."""
+    with contextlib.suppress(OSError):
+        if storage.read_bytes(path := f"{work}/{LOCK_FILE}") == _MARK:
+            storage.remove(path)
+    with contextlib.suppress(OSError):
+        if not storage.is_remote(work):
+            os.rmdir(work)
 
 
 def _busy(out: str, detail: str = "") -> BuildError:

@@ -1,7 +1,7 @@
 """Packs: the encoded media features of many examples, end to end, then a checksum.
 
 A pack has a name that no other attempt uses and never changes, so a retried or zombie worker harms
-nothing. Where each example lies is kept outside it, in rows and orders.
+nothing. Where each example lies is kept outside it, in rows and tasks.
 """
 
 import contextlib
@@ -80,14 +80,6 @@ def is_whole_pack(path: str) -> bool:
     with storage.open_read(path) as file:
         crc32c = _checksum(file, size_bytes)
         return file.read() == _TRAILER.pack(_MAGIC, size_bytes, crc32c)
-
-
-def has_checksum(path: str, size_bytes: int, crc32c: int) -> bool:
-    entry = storage.stat(path)
-    if entry is None or entry.size_bytes != size_bytes:
-        return False
-    with storage.open_read(path) as file:
-        return _checksum(file, size_bytes) == crc32c
 
 
 def _checksum(file: BinaryIO, size_bytes: int) -> int:

@@ -1,4 +1,4 @@
-"""Orders: the plan, cut into the tables that Augment, Assemble and Analyze each work from."""
+"""Tasks: the plan, cut into the tables that Augment, Assemble and Analyze each work from."""
 
 import json
 import math
@@ -21,7 +21,7 @@ _RECORD_COST_BYTES = 4_000
 _ANALYSIS_ROWS = 100_000
 
 
-class Orders:
+class Tasks:
     """The planned records, joined to the rows that they come from."""
 
     def __init__(self, rows: pa.Table, plan: "Plan", job: Job) -> None:
@@ -55,7 +55,7 @@ class Orders:
         lengths = self._rows["length"].to_numpy()[self._records.row]
         return int(lengths.sum()), int(lengths[self._is_made].sum())
 
-    def shard_orders(self) -> Iterator[pa.Table]:
+    def shard_tasks(self) -> Iterator[pa.Table]:
         """For each shard, its records in their order."""
         records = self._records
         starts = np.cumsum([0] + [shard.examples for shard in self._plan.shards])
@@ -66,7 +66,7 @@ class Orders:
                 "sent", pa.array(self._is_sent[picked])
             )
 
-    def copy_orders(self) -> Iterator[pa.Table]:
+    def copy_tasks(self) -> Iterator[pa.Table]:
         """Tasks of about equal work. All copies of an example are in one, and lie together."""
         records = self._records
         picked = np.flatnonzero(self._is_sent)
@@ -79,7 +79,7 @@ class Orders:
             order = np.lexsort((records.copy[picked], rows, offsets, packs))
             cuts = np.flatnonzero(np.diff(packs[order])) + 1
         else:
-            # By stamp, not by pack, so that a resumed build makes the same tasks.
+            # By input hash, not by pack, so that a resumed build makes the same tasks.
             order = np.lexsort(
                 (records.copy[picked], rows, self._rows["input_hash"].to_numpy()[rows])
             )
@@ -91,7 +91,7 @@ class Orders:
                 ["draw", "mirrored", "shard", "position"],
             ).append_column("made", pa.array(self._is_made[task]))
 
-    def analysis_orders(self, missing: list[str]) -> Iterator[pa.Table]:
+    def analysis_tasks(self, missing: list[str]) -> Iterator[pa.Table]:
         """The training originals (all, if no split is called train), in order of source."""
         names, ids = self._plan.split_names, self._plan.split_ids
         table = self._measures
@@ -104,7 +104,7 @@ class Orders:
 
     def _table(self, picked: np.ndarray, of_rows: list[str], of_records: list[str]) -> pa.Table:
         table = self._rows.select(of_rows).take(self._records.row[picked])
-        # A dictionary of all packs would be written again into each order.
+        # A dictionary of all packs would be written again into each task.
         packs = table["pack"].cast(pa.string())
         table = table.set_column(table.column_names.index("pack"), "pack", packs)
         for name in of_records:

@@ -10,8 +10,10 @@ import mmap
 import os
 from typing import Any
 
+from beam_jobs.errors import BuildError
+
 # A worker's slot of 64-bit numbers.
-DONE, DECODED, STAMP, INPUT_BYTES, TICKS = range(5)
+DONE, DECODED, INPUT_HASH, INPUT_BYTES, TICKS = range(5)
 SLOT_BYTES = 64
 
 _slot = memoryview(bytearray(SLOT_BYTES)).cast("Q")
@@ -33,10 +35,10 @@ def is_supervised() -> bool:
     return _channel is not None
 
 
-def hold(stamp: int, size_bytes: int) -> None:
+def hold(input_hash: int, size_bytes: int) -> None:
     """The worker hands this input to a decoder, and is to blame it for a crash or a stall."""
     _slot[INPUT_BYTES] = size_bytes
-    _slot[STAMP] = stamp
+    _slot[INPUT_HASH] = input_hash
     _slot[TICKS] += 1
 
 
@@ -46,7 +48,7 @@ def tick() -> None:
 
 
 def release() -> None:
-    _slot[STAMP] = 0
+    _slot[INPUT_HASH] = 0
 
 
 def advance(count: int, decoded: int = 0) -> None:
@@ -66,3 +68,7 @@ def tell(event: str, **details: Any) -> None:
             line = line[os.write(events_fd, line) :]
     finally:
         fcntl.lockf(memory_fd, fcntl.LOCK_UN)
+
+
+def tell_failure(failure: BuildError) -> None:
+    tell("failed", message=str(failure), exit_status=failure.exit_status)

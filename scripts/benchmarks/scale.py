@@ -16,7 +16,7 @@ import soundfile
 
 from beam_jobs import Recipe, sources
 from beam_jobs.steps.assemble import assemble
-from beam_jobs.steps.ingest import ingest
+from beam_jobs.steps.ingest import finish_ingest, ingest
 from beam_jobs.steps.plan import plan_build
 from beam_jobs.workdir.job import Job
 from beam_jobs.workdir.listing import list_inputs, read_batch
@@ -53,12 +53,12 @@ def measure(source: Path, out: Path) -> Cost:
     job = Job(recipe, str(out), f"{out}/.work")
     parts = sources.survey([str(source)], recipe, job.out).parts
     items = (item for part in parts for item in sources.list_part(part, recipe))
-    listing, listing_s = _timed(lambda: list_inputs(items, job, 1, lambda count: None))
+    listing, listing_s = _timed(lambda: list_inputs(items, job, workers=1))
     inputs = [item for batch in listing.batches for item in read_batch(batch, job)]
     ingest(inputs[-20:], job)  # Imports the decoders.
     ingested, ingest_s = _timed(lambda: ingest(inputs, job))
-    planned = plan_build([ingested], [listing.tally], job)
-    shards, assemble_s = _timed(lambda: [assemble(order, [], job) for order in planned.shards])
+    planned = plan_build(finish_ingest(listing, [ingested], job), job)
+    shards, assemble_s = _timed(lambda: [assemble(task, [], job) for task in planned.shards])
     records = sum(shard.entry["examples"] for shard in shards)
     return Cost(
         listing_s / len(inputs),

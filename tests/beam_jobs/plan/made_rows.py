@@ -65,8 +65,8 @@ def table(rows):
     return pa.Table.from_batches(batches, row_schema())
 
 
-def plan(rows, previous=None, exact_hash=None, **recipe):
-    return plan_dataset(table(rows), Recipe(**recipe), previous=previous, exact_hash=exact_hash)
+def plan(rows, previous=None, full_hashes=None, **recipe):
+    return plan_dataset(table(rows), Recipe(**recipe), previous=previous, full_hashes=full_hashes)
 
 
 def by_source(result, column):

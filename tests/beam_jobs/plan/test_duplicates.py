@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from beam_jobs.plan.phash import find_near_pairs
+from beam_jobs.plan.reduced import needing_full_hash
 from tests.beam_jobs.plan.made_rows import (
     TRAIN_ONLY,
     by_source,
@@ -11,6 +12,7 @@ from tests.beam_jobs.plan.made_rows import (
     clip,
     photo,
     plan,
+    table,
     told,
     windows,
 )
@@ -87,7 +89,7 @@ def test_dropping_a_row_with_other_kept_columns_is_a_warning():
 
 
 @pytest.mark.parametrize(("exact", "copies"), [("full", 2), ("other", 1), (0, 1)])
-def test_only_a_reduced_jpeg_with_a_likely_twin_is_decoded_again(exact, copies):
+def test_only_a_reduced_jpeg_with_a_likely_duplicate_is_decoded_again(exact, copies):
     rows = [
         photo("a.png", content="full", phash=0xFF),
         photo("b.jpg", content="small", phash=0xFE, reduced=True),
@@ -95,15 +97,11 @@ def test_only_a_reduced_jpeg_with_a_likely_twin_is_decoded_again(exact, copies):
         photo("unlike.jpg", phash=0xFF00, reduced=True),
         photo("larger.jpg", phash=0xFF, reduced=True, source_width_px=200),
     ]
-    asked = []
-
-    def exact_hash(path):
-        asked.append(path)
-        row = clip("", content=exact)
-        return row["content_high"], row["content_low"]
-
-    assert plan(rows, exact_hash=exact_hash, split=TRAIN_ONLY).counts["duplicate"] == copies
-    assert asked in ([b"b.jpg"], [b"c.jpg"])
+    ((partial, path),) = needing_full_hash(table(rows)).items()
+    assert path in (b"b.jpg", b"c.jpg")
+    full = clip("", content=exact)
+    hashes = {partial: (full["content_high"], full["content_low"])} if exact else {}
+    assert plan(rows, full_hashes=hashes, split=TRAIN_ONLY).counts["duplicate"] == copies
 
 
 def pairs_of(found):

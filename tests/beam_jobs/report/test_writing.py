@@ -13,7 +13,7 @@ from beam_jobs import Recipe
 from beam_jobs.report import figures as drawing
 from beam_jobs.report import pages, writing
 from beam_jobs.report.redaction import Redactor
-from beam_jobs.steps import reporting
+from beam_jobs.steps import plan
 from tests.beam_jobs.report import datasets
 from tests.beam_jobs.report.datasets import GAIN, figures, section, stored_audio, wav_samples
 from tests.building import quick_build
@@ -196,7 +196,7 @@ def test_several_labels_and_hundreds_of_splits(tmp_path):
     ("module", "name", "left"),
     [
         (drawing, "_of_audio", "6 figures of this page could not be drawn"),
-        (reporting, "choose", 'id="class-table"'),
+        (plan, "choose", 'id="class-table"'),
         (writing, "shard_charts", "could not be drawn"),
     ],
 )

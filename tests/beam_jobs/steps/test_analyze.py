@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from beam_jobs import Recipe, build
 from beam_jobs.errors import BuildError, UsageError
-from beam_jobs.steps.analyze import transform_available
+from beam_jobs.tft import transform_available
 from tests.analyzing import run_with_tft, transform_files
 from tests.building import quick_build
 

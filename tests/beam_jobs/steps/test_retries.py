@@ -9,12 +9,11 @@ import pytest
 
 from beam_jobs import storage
 from beam_jobs.dataset.folder import check_out
-from beam_jobs.launch.request import Request
-from beam_jobs.steps.opening import begin
+from beam_jobs.steps.ingest import begin_ingest, finish_ingest
 from beam_jobs.steps.plan import plan_build
 from beam_jobs.steps.publish import publish
 from readers.verify import verify
-from tests.building import assemble_all, ingest_all, quick_build, start_job
+from tests.building import assemble_all, ingest_all, plan_all, quick_build, start_job
 from tests.files import class_folders, hashes, shard_hashes
 
 RECIPE = {"shards": {"count": 2}, "augment": {"copies": 1, "ops": [{"op": "gain"}]}}
@@ -32,25 +31,24 @@ def twice(function, *arguments):
         return list(pool.map(lambda _: function(*arguments), range(2)))
 
 
-def test_twins_of_every_step_give_the_same_shards(clips, tmp_path):
+def test_duplicates_of_every_step_give_the_same_shards(clips, tmp_path):
     job, listing = start_job(clips, tmp_path / "out", RECIPE)
-    request = Request((), job.out)
-    assert twice(begin, listing.tally, request, job) == [True, True]
-    planned, twin = twice(plan_build, ingest_all(job, listing), [listing.tally], job)
-    assert begin(listing.tally, request, job)
-    publish(planned, twice(assemble_all, twin, job)[1], [], job)
+    assert twice(begin_ingest, [listing], job) == [listing, listing]
+    planned, other = twice(plan_build, finish_ingest(listing, ingest_all(job, listing), job), job)
+    assert begin_ingest([listing], job)
+    publish(planned, twice(assemble_all, other, job)[1], [], job)
     assert shard_hashes(tmp_path / "out") == shard_hashes(tmp_path / "alone")
 
 
 @pytest.mark.parametrize("replaces", [False, True])
-def test_twins_of_publish_leave_a_whole_dataset_however_they_interleave(
+def test_duplicates_of_publish_leave_a_whole_dataset_however_they_interleave(
     clips, tmp_path, monkeypatch, replaces
 ):
     out, ready = tmp_path / "out", tmp_path / "ready"
     if replaces:
         quick_build(clips, out, {"shards": {"count": 3}})
     job, listing = start_job(clips, out, RECIPE)
-    planned = plan_build(ingest_all(job, listing), [listing.tally], job)
+    planned = plan_all(job, listing)
     assembled = assemble_all(planned, job)
     shutil.copytree(out, ready)
     rng, backend = random.Random(0), storage._backend
@@ -69,7 +67,7 @@ def test_twins_of_publish_leave_a_whole_dataset_however_they_interleave(
     assert verify(job.out) == []
 
 
-def test_what_a_late_twin_leaves_does_not_block_the_next_build(clips, tmp_path):
+def test_what_a_late_duplicate_leaves_does_not_block_the_next_build(clips, tmp_path):
     out = tmp_path / "alone"
     storage.write_bytes(f"{out}/.work/packs/late.pack", b"late")
     check_out(str(out))

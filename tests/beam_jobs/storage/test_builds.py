@@ -5,6 +5,7 @@ import os
 
 import numpy as np
 import pytest
+from beam_jobs.steps.salvage import salvage
 
 from beam_jobs import BuildError, Recipe, build, storage
 from beam_jobs.launch.preflight import prepare
@@ -12,7 +13,6 @@ from beam_jobs.sources import list_part, survey
 from beam_jobs.steps.ingest import ingest
 from beam_jobs.steps.plan import plan_build
 from beam_jobs.steps.publish import publish
-from beam_jobs.steps.salvage import salvage
 from beam_jobs.storage import clients
 from beam_jobs.workdir.job import Job
 from readers import open_dataset

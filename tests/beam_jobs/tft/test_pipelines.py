@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from beam_jobs.steps.analyze import transform_available
+from beam_jobs.tft import transform_available
 from readers.arrays.transform import ArrayTransform
 from readers.errors import DatasetError, OptionError
 from readers.format.transform import transform_outputs

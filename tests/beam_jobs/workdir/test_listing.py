@@ -7,15 +7,15 @@ from beam_jobs.workdir.job import Job
 from beam_jobs.workdir.listing import list_inputs, read_batch
 
 
-def batches_of(items, folder, workers):
+def batches_of(items, folder, workers, listings=1):
     job = Job(Recipe(), str(folder), f"{folder}/.work")
-    listing = list_inputs(items, job, workers, lambda count: None)
+    listing = list_inputs(items, job, workers=workers, listings=listings)
     return listing, [read_batch(batch, job) for batch in listing.batches]
 
 
 @given(
     st.lists(st.tuples(st.integers(0, 9), st.booleans()), max_size=150),
-    st.integers(1, 4),
+    st.integers(0, 4),
     st.randoms(),
 )
 def test_each_input_is_in_one_batch_with_its_files_other_segments(
@@ -32,7 +32,7 @@ def test_each_input_is_in_one_batch_with_its_files_other_segments(
     homes = {(i.path, n) for n, batch in enumerate(batches) for i in batch if i.start_s is not None}
     assert len(homes) == len({path for path, _ in homes})
     random.shuffle(items)
-    assert batches_of(items, folder, 1)[0].tally == listing.tally
+    assert batches_of(items, folder, 1)[0].totals == listing.totals
 
 
 def test_work_is_divided_by_bytes_and_not_by_files(tmp_path):
@@ -41,3 +41,10 @@ def test_work_is_divided_by_bytes_and_not_by_files(tmp_path):
     _, batches = batches_of(items, tmp_path, 2)
     loads = [sum(i.size_bytes for batch in batches[w::2] for i in batch) for w in range(2)]
     assert max(loads) / min(loads) < 1.05
+
+
+def test_on_a_cluster_a_small_source_is_spread_and_a_large_one_has_large_batches(tmp_path):
+    items = [Input(str(number), f"/{number}", size_bytes=108_000) for number in range(40_000)]
+    assert len(batches_of(items[:300], tmp_path, 0)[1]) == 10
+    assert len(batches_of(items[:300], tmp_path, 0, listings=1000)[1]) == 1
+    assert {len(batch) for batch in batches_of(items, tmp_path, 0)[1]} == {500}

@@ -9,12 +9,9 @@ import pytest
 from beam_jobs import BuildError, Recipe
 from beam_jobs.launch.preflight import prepare
 from beam_jobs.steps import assemble, augment, ingest
-from beam_jobs.steps.plan import plan_build
-from beam_jobs.steps.salvage import salvage
 from beam_jobs.workdir.job import Job
-from beam_jobs.workdir.listing import read_batch
 from readers.verify import verify
-from tests.building import assemble_all, ingest_all, quick_build, start_job
+from tests.building import assemble_all, ingest_all, plan_all, quick_build, start_job
 from tests.files import (
     class_folders,
     hashes,
@@ -90,7 +87,7 @@ def test_work_is_matched_by_file_and_by_the_recipe_that_affects_it(clips, tmp_pa
 def test_finished_copies_and_shards_are_kept_unless_damaged(clips, tmp_path, monkeypatch):
     quick_build(clips, tmp_path / "reference", AUGMENTED)
     job, listing = start_job(clips, tmp_path / "out", AUGMENTED)
-    assemble_all(plan_build(ingest_all(job, listing), [listing.tally], job), job)
+    assemble_all(plan_all(job, listing), job)
     flip_a_bit(min((tmp_path / "out" / ".work" / "shards").glob("*.tfrecord")))
     written, write = [], assemble._write
     monkeypatch.setattr(assemble, "_write", lambda *args: written.append(args) or write(*args))
@@ -210,13 +207,12 @@ def test_a_repeated_row_keeps_all_its_windows(clips, tmp_path):
         assert data.num_examples("test") == 10
 
 
-def test_a_cluster_resumes_too(clips, tmp_path, decoded):
-    job, listing = start_job(clips, tmp_path / "out")
-    ingest_all(job, listing)
-    decoded.clear()
-    salvage(job, alone=False)
-    ingest.ingest(read_batch(listing.batches[0], job), job)
-    assert decoded == []
+def test_the_local_runner_resumes_what_a_cluster_left(clips, tmp_path):
+    ingest_all(*start_job(clips, tmp_path / "out"))
+    write_clip(clips / "cat" / "00003.wav", 1)
+    assert (
+        "Decoded 1 input" in shardwright("build", clips, tmp_path / "out", "--no-transform").stdout
+    )
 
 
 def test_an_edited_preprocessing_fn_makes_another_dataset(tmp_path, monkeypatch):

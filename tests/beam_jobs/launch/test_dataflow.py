@@ -103,7 +103,7 @@ def test_every_step_is_in_one_bounded_graph(job, steps):
 @pytest.mark.parametrize("function", ["list_part", "ingest", "augment", "assemble"])
 def test_a_shuffle_parts_each_heavy_step_from_the_fan_out_before_it(steps, function):
     step = feeding(steps, named(steps, function))
-    while step["uniqueName"].endswith(("Ungroup", "ParDo(admit)")):
+    while step["uniqueName"].endswith("Ungroup"):
         step = feeding(steps, step)
     assert step["spec"]["urn"] == GROUP
 
@@ -116,7 +116,7 @@ def test_there_is_no_other_shuffle_and_no_combining(steps):
 def test_side_inputs_carry_only_what_a_batch_or_a_shard_reports(steps):
     sides = {name for s in steps for tag, name in s.get("inputs", {}).items() if "side" in tag}
     makers = {s["uniqueName"] for s in steps if sides & set(s.get("outputs", {}).values())}
-    reporters = ("list_part", "begin", "ingest", "assemble", "analyze", "publish")
+    reporters = ("list_part", "ingest", "plan", "assemble", "analyze")
     assert makers
     assert all(any(f"ParDo({name})" in maker for name in reporters) for maker in makers)
 

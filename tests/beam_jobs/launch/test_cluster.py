@@ -3,7 +3,7 @@
 import pytest
 
 from beam_jobs import BuildError, UsageError, build
-from beam_jobs.launch.cluster.failures import from_runner
+from beam_jobs.launch.cluster import from_runner
 
 FLINK = ["--runner=PortableRunner", "--job_endpoint=127.0.0.1:9", "--job_server_timeout=1"]
 

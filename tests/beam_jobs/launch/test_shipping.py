@@ -6,7 +6,7 @@ import pytest
 from apache_beam.options.pipeline_options import PipelineOptions, SetupOptions
 
 from beam_jobs import Recipe, UsageError
-from beam_jobs.launch.cluster import shipping
+from beam_jobs.launch import shipping
 from beam_jobs.workdir.job import Job
 
 

@@ -48,7 +48,7 @@ class Child:
         output = sys.__stderr__ if verbose else self._log
         self._process = subprocess.Popen(
             # -P: a file in the user's folder must not stand in for a library of the same name.
-            [sys.executable, "-P", "-m", "beam_jobs.launch.local.driver", *map(str, numbers)],
+            [sys.executable, "-P", "-m", "beam_jobs.launch.driver", *map(str, numbers)],
             stdin=subprocess.PIPE,
             stdout=output,
             stderr=output,

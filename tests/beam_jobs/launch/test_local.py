@@ -107,8 +107,8 @@ def test_a_kill_at_any_moment_of_an_overwrite_loses_nothing(clips, reference, tm
     shutil.copytree(old, out)
     shardwright(*command, env=faulty(tmp_path / "unbroken"))
     counts, draw = lines(tmp_path / "unbroken"), random.Random(8)
-    tries = {"decode": 2, "packs": 2, "rows": 1, "orders": 2, "staged": 2, "copies": 2, "shards": 3}
-    tries |= {"listing": 1, "journal": 1, "publish": 4, "remove": 1}
+    tries = {"decode": 2, "packs": 2, "rows": 1, "tasks": 2, "staged": 2, "copies": 2, "shards": 3}
+    tries |= {"listings": 1, "journal": 1, "publish": 4, "remove": 1}
     moments = [
         f"{kind} {count}"
         for kind, some in tries.items()

@@ -6,13 +6,7 @@ from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 from apache_beam.testing.util import assert_that, equal_to
 
-from beam_jobs import Recipe, UsageError, WriteDataset
-from beam_jobs.beam.inputs import SendInputs
-from beam_jobs.beam.write_dataset import Build
-from beam_jobs.launch.preflight import prepare
-from beam_jobs.launch.request import Request
-from beam_jobs.sources import row_to_input
-from beam_jobs.workdir.job import Job
+from beam_jobs import Recipe, UsageError, WriteDataset, build
 from tests.building import quick_build
 from tests.files import class_folders, hashes, manifest_of, shard_hashes
 
@@ -50,6 +44,7 @@ def test_rows_give_the_local_bytes_and_a_second_run_changes_nothing(rows, tmp_pa
     with pytest.raises(Exception, match="already holds a dataset"):
         write(rows[1:], out)
     assert (hashes(out), (out / "manifest.json").stat().st_mtime_ns) == before
+    assert not list(out.glob(".work/*"))
 
     write(rows[1:], out, update=True)
     assert manifest_of(out)["parent"] == manifest_of(tmp_path / "local")["fingerprint"]
@@ -62,14 +57,11 @@ def test_every_bundle_may_run_twice(rows, tmp_path):
     assert shard_hashes(tmp_path / "out") == shard_hashes(tmp_path / "local")
 
 
-def test_the_launchers_own_rows_travel_through_the_work_folder(rows, tmp_path):
-    quick_build(rows, tmp_path / "local", RECIPE)
-    out = str(tmp_path / "out")
-    job = prepare(Job(RECIPE, out, f"{out}/.work"), None, (), False)
-    with beam.Pipeline(FnApiRunner(), argv=[]) as pipeline:
-        inputs = SendInputs((row_to_input(row, RECIPE) for row in rows), job)
-        _ = pipeline | inputs | Build(Request((), out), job)
-    assert shard_hashes(tmp_path / "out") == shard_hashes(tmp_path / "local")
+def test_every_way_to_launch_gives_the_same_bytes(rows, tmp_path):
+    build(rows, tmp_path / "local", RECIPE, transform=False, quiet=True)
+    quick_build(rows, tmp_path / "cluster", RECIPE)
+    write(rows, tmp_path / "own")
+    assert hashes(tmp_path / "cluster") == hashes(tmp_path / "own") == hashes(tmp_path / "local")
 
 
 def test_a_local_out_is_refused_where_workers_may_be_elsewhere(tmp_path):

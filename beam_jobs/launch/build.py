@@ -1,0 +1,127 @@
+"""One build, for the command and for `build` alike: takes OUT, lists the inputs, runs the job."""
+
+import contextlib
+import dataclasses
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any, Protocol
+
+from beam_jobs import storage
+from beam_jobs.dataset import folder
+from beam_jobs.dataset.freshness import is_current
+from beam_jobs.errors import BuildError, explain
+from beam_jobs.launch.preflight import open_out, prepare
+from beam_jobs.launch.progress import Progress
+from beam_jobs.launch.request import Outcome, Request, check_request, is_for_cluster, new_job
+from beam_jobs.layout import LISTINGS_FOLDER
+from beam_jobs.workdir.job import Job
+from beam_jobs.workdir.listing import Listing, list_inputs
+from beam_jobs.workdir.lock import hold_out
+
+if TYPE_CHECKING:
+    from beam_jobs.sources import Part
+
+
+class Runner(Protocol):
+    """What differs between this machine and a cluster."""
+
+    workers: int
+    """0 where their number is not known."""
+    only_translates: bool
+
+    def place(self, job: Job) -> Job:
+        """Says where the work folder is to be, or refuses a place that workers cannot reach."""
+
+    def started(self, held: list[int]) -> contextlib.AbstractContextManager[object]:
+        """Gets ready while the inputs are listed. `held` are the descriptors of OUT's lock."""
+
+    def run(self, job: Job, source: Any) -> int | None:
+        """Runs the job to its end. Returns how many inputs were decoded, if that is known."""
+
+
+def run_build(request: Request, progress: Progress) -> Outcome:
+    check_request(request)
+    try:
+        job = new_job(request, storage.Settings.from_flags(request.beam_flags))
+        runner = _runner_for(request, progress)
+        return _build(request, runner.place(job), runner, progress)
+    except OSError as error:
+        if getattr(error, "from_rows", False):
+            raise
+        raise explain(error) from error
+    finally:
+        progress.close()
+
+
+def _runner_for(request: Request, progress: Progress) -> Runner:
+    if is_for_cluster(request.beam_flags):
+        from beam_jobs.launch.cluster import Cluster
+
+        return Cluster(request, progress)
+    from beam_jobs.launch.local import Local
+
+    return Local(request, progress)
+
+
+def _build(request: Request, job: Job, runner: Runner, progress: Progress) -> Outcome:
+    if runner.only_translates:
+        runner.run(*_open_source(request, job, runner, progress))
+        progress.say("The job was translated and not run, so no dataset is written.")
+        return Outcome(None, was_built=False)
+    folder.check_out(job.out)
+    with hold_out(job.out, job.work) as held, contextlib.ExitStack() as stack:
+        stack.callback(_remove_listings, job)
+        job, old, finished_journal = open_out(request, job, progress)
+        stack.enter_context(runner.started(held))
+        job, source = _open_source(request, job, runner, progress)
+        made_from = None
+        if isinstance(source, Listing):
+            # The job would find this out too, but only once its workers are up.
+            made_from = job.made_from(source.totals.digest)
+            may_stay = not job.overwrite or finished_journal
+            if old and may_stay and is_current(job, old, made_from, request.out):
+                folder.clear_work(job.work)
+                return Outcome(old, was_built=finished_journal)
+            job = dataclasses.replace(job, overwrite=True)
+        decoded = runner.run(job, source)
+        manifest = folder.read_manifest(job.out)
+    if not manifest or made_from not in (None, manifest["made_from"]):
+        raise BuildError(
+            f"The job ended, but {job.out} does not hold its dataset. Run the same command again. "
+            "On a cluster, check that the workers mount the same disk at any local path."
+        )
+    return Outcome(manifest, job.overwrite or finished_journal or manifest != old, decoded)
+
+
+def _open_source(
+    request: Request, job: Job, runner: Runner, progress: Progress
+) -> tuple[Job, "Listing | list[Part]"]:
+    """The job in full, and its inputs. A cluster's workers list a source's parts themselves."""
+    from beam_jobs import sources
+
+    recipe = job.recipe
+    if request.rows is None:
+        survey = sources.survey(request.sources, recipe, job.out)
+        job = prepare(job, survey.kind, survey.notices, request.transform)
+        if not runner.workers:
+            return job, survey.parts
+        items = (item for part in survey.parts for item in sources.list_part(part, recipe))
+    else:
+        job = prepare(job, None, (), request.transform)
+        items = (sources.row_to_input(row, recipe) for row in _marking_errors(request.rows))
+    progress.begin("Listing", unit="inputs")
+    return job, list_inputs(items, job, workers=runner.workers, on_count=progress.update)
+
+
+def _remove_listings(job: Job) -> None:
+    """A store that is failing has said so already, and that error is the one to show."""
+    with contextlib.suppress(OSError, BuildError):
+        storage.remove_tree(job.path(LISTINGS_FOLDER))
+
+
+def _marking_errors(rows: Iterable[Any]) -> Iterator[Any]:
+    """Marks what the caller's own generator raises, which is the caller's to see."""
+    try:
+        yield from rows
+    except OSError as error:
+        error.from_rows = True  # type: ignore[attr-defined]
+        raise

@@ -1,0 +1,152 @@
+"""Any other runner than the local one: submits the build as one job, and waits for it."""
+
+import contextlib
+import logging
+import re
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+import grpc
+
+from beam_jobs import sources, storage
+from beam_jobs.beam.listing import ListSource
+from beam_jobs.errors import BuildError, UsageError
+from beam_jobs.launch import options, shipping
+from beam_jobs.launch.progress import Progress
+from beam_jobs.launch.request import Request
+from beam_jobs.pipeline import write_dataset
+from beam_jobs.workdir.job import Job
+from beam_jobs.workdir.listing import Listing
+
+_POLL_S = 15
+_OUR_ERROR = re.compile(
+    r"beam_jobs\.errors\.(BuildError|UsageError): (.*?)"
+    r"(?=\s*\[while running '|\n\s*\n|\n\s+at \S+\(|\Z)",
+    re.DOTALL,
+)
+
+
+class Cluster:
+    workers = 0
+
+    def __init__(self, request: Request, progress: Progress) -> None:
+        if request.workers is not None:
+            raise UsageError(
+                "--workers counts processes on this machine. On Flink use --parallelism, and on "
+                "Dataflow --num_workers."
+            )
+        self._request, self._progress = request, progress
+        with _beam_logs(request.verbose):
+            self._pipeline = options.make_pipeline(request.beam_flags)
+            self._is_remote = options.has_remote_workers(self._pipeline)
+            self.only_translates = options.only_translates(self._pipeline.options)
+
+    def place(self, job: Job) -> Job:
+        if self._is_remote:
+            paths = [sources.split_and_path(source)[1] for source in self._request.sources]
+            options.check_reachable([job.out, *paths], self._request, "--shared-disk")
+        return job
+
+    def started(self, held: list[int]) -> contextlib.AbstractContextManager[object]:
+        return contextlib.nullcontext()
+
+    def run(self, job: Job, source: Listing | list[sources.Part]) -> None:
+        with _beam_logs(self._request.verbose):
+            if self._is_remote:
+                shipping.ship(self._pipeline.options, job)
+            write_dataset(self._pipeline | ListSource(source, job), job)
+            self._submit(job, Progress(quiet=True) if self.only_translates else self._progress)
+
+    def _submit(self, job: Job, progress: Progress) -> None:
+        progress.say(f"Submitting the job to {type(self._pipeline.runner).__name__}.")
+        result: Any = None
+        try:
+            result = self._pipeline.run()
+            if callable(job_id := getattr(result, "job_id", None)) and result.has_job:
+                progress.say(f"Dataflow runs it as job {job_id()}.")
+            with _watching(job, progress):
+                state = result.wait_until_finish()
+        except Exception as error:
+            logging.getLogger(__name__).info("The runner's error in full:", exc_info=True)
+            raise from_runner(error) from error
+        except BaseException:
+            # The job would go on after Ctrl-C, with nobody holding OUT.
+            with contextlib.suppress(Exception):
+                result.cancel()
+            raise
+        if state not in (None, "DONE"):
+            raise BuildError(f"The job ended as {state}. Run the same command again to resume.")
+
+
+def from_runner(error: Exception) -> BuildError:
+    """A worker's error reaches the launcher as text, inside Python's and Java's stack traces."""
+    text = str(error)
+    if isinstance(error, BuildError):
+        return type(error)(text.partition(" [while running '")[0])
+    if isinstance(error, grpc.FutureTimeoutError):
+        return BuildError(
+            "The job server did not answer. Check that it runs, at the address in --job_endpoint."
+        )
+    if found := _OUR_ERROR.findall(text):
+        name, message = found[-1]
+        return (UsageError if name == "UsageError" else BuildError)(message.strip())
+    lines = [line for line in text.splitlines() if line.strip() and not line[0].isspace()]
+    return BuildError(
+        f"The runner failed the job: {lines[-1][:1000] if lines else type(error).__name__}\n"
+        "Its own logs, and --verbose, say more. If workers died, give them more memory. "
+        "The same command goes on from the work that is finished."
+    )
+
+
+@contextlib.contextmanager
+def _watching(job: Job, progress: Progress) -> Iterator[None]:
+    """Progress is read off the work folder: a runner's counters count attempts, and come late."""
+    ended = threading.Event()
+
+    def count(name: str, ending: str) -> int:
+        return sum(entry.name.endswith(ending) for entry in storage.list_tree(job.path(name)))
+
+    def watch() -> None:
+        while not ended.wait(_POLL_S):
+            with contextlib.suppress(OSError, BuildError):
+                shards = count("shards", ".json")
+                done = shards or count("rows", ".rows")
+                if done and not ended.is_set():
+                    name, unit = ("Writing", "shards") if shards else ("Decoding", "batches")
+                    progress.begin(name, unit=unit)
+                    progress.update(done)
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield
+    finally:
+        ended.set()
+
+
+@contextlib.contextmanager
+def _beam_logs(verbose: bool) -> Iterator[None]:
+    """Unless asked for, or the caller has set up logging, only a discarded flag is worth a line."""
+    root = logging.getLogger()
+    if root.handlers:
+        yield
+        return
+    handler, level = logging.StreamHandler(), root.level
+    said: set[str] = set()
+
+    def is_news(record: logging.LogRecord) -> bool:
+        message = record.getMessage()
+        is_new = message.startswith("Discarding") and message not in said
+        said.add(message if is_new else "")
+        return is_new
+
+    if verbose:
+        root.setLevel(logging.INFO)
+    else:
+        handler.addFilter(is_news)
+    root.addHandler(handler)
+    try:
+        yield
+    finally:
+        root.removeHandler(handler)
+        root.setLevel(level)

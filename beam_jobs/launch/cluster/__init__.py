@@ -1,1 +1,0 @@
-"""Builds on another runner than the local one: Flink, Dataflow, or any job server."""
