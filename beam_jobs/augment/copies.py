@@ -41,7 +41,7 @@ def _audio_copies(
     steps: Sequence[Step],
     recipe: Recipe,
 ) -> Iterator[Features]:
-    from beam_jobs.media.stored import decode_audio, encode_audio
+    from beam_jobs.media.audio.stored import decode_audio, encode_audio
 
     original = Clip(decode_audio(features, recipe), recipe.audio.sample_rate_hz)
     on_samples = [step for step in steps if not isinstance(step.op, SpecAugment)]
@@ -75,7 +75,7 @@ def _image_copies(
 ) -> Iterator[Features]:
     import cv2
 
-    from beam_jobs.media.stored import decode_image, encode_image
+    from beam_jobs.media.image.stored import decode_image, encode_image
 
     cv2.setNumThreads(1)
     pixels, mask, stored_format = decode_image(features, recipe)

@@ -79,8 +79,8 @@ class SoundFolder:
         return _cache.get(identity) or _cache.add(identity, self._decode(file))
 
     def _decode(self, file: Entry) -> Sound:
+        from beam_jobs.media.audio.stored import decode_audio
         from beam_jobs.media.convert import Skipped, convert_file
-        from beam_jobs.media.stored import decode_audio
 
         path = f"{self.path}/{file.name}"
         if file.problem:

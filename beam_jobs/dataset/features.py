@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_jobs.media import stored
+from beam_jobs.media.image import stored
 from beam_jobs.recipe import Recipe
 from readers.format.example import decode_entries
 
@@ -76,7 +76,7 @@ def add_shapes(manifest: dict[str, Any], extents: dict[str, Extent], recipe: Rec
     frames = whole.uniform[0] if whole.uniform else None
     features["audio"] |= {"frames": frames, "max_frames": whole.largest}
     if spec := recipe.audio.log_mel:
-        from beam_jobs.media.log_mel import frame_count
+        from beam_jobs.media.audio.log_mel import frame_count
 
         features["log_mel"]["frames"] = frames and frame_count(
             frames, recipe.audio.sample_rate_hz, spec

@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Callable
 
 from beam_jobs.errors import Rejected
-from beam_jobs.media.file_span import FileSpan
+from beam_jobs.file_span import FileSpan
 
 JOINED = "damaged: several files joined end to end. Join them with an audio tool"
 

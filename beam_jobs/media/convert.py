@@ -8,7 +8,7 @@ from xxhash import xxh3_64_intdigest
 
 from beam_jobs import storage
 from beam_jobs.errors import Rejected
-from beam_jobs.media import audio
+from beam_jobs.media.audio import convert as audio
 from beam_jobs.media.limits import check_image_file
 from beam_jobs.media.outcomes import Converted, Skipped
 from beam_jobs.media.sniff import HEAD_BYTES, KIND_OF_FORMAT, kind_of_name, sniff_format
@@ -61,7 +61,7 @@ def convert_file(inputs: Sequence[Input], recipe: Recipe) -> Outcomes:
             elif kind == "audio":
                 outcomes = audio.convert_audio(file, head, file_format, inputs, recipe)
             else:
-                from beam_jobs.media import image
+                from beam_jobs.media.image import convert as image
 
                 outcomes = image.convert_image(
                     data or _read_image(file), file_format, inputs, recipe
@@ -90,7 +90,8 @@ def exact_hash(path: str, recipe: Recipe) -> tuple[int, int]:
 
     (0, 0), which equals nothing, if the file can no longer be read.
     """
-    from beam_jobs.media import image, image_decoders
+    from beam_jobs.media.image import convert as image
+    from beam_jobs.media.image import decoders as image_decoders
 
     try:
         data = storage.read_bytes(path)

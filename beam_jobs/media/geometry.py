@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from beam_jobs.media.picture import Picture, turn_upright, upright_size
+from beam_jobs.media.image.picture import Picture, turn_upright, upright_size
 from beam_jobs.recipe import sections
 
 Size = tuple[int, int]

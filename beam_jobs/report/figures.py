@@ -11,7 +11,8 @@ import numpy as np
 from markupsafe import Markup
 from PIL import Image
 
-from beam_jobs.media import stored
+from beam_jobs.media.audio.stored import decode_audio
+from beam_jobs.media.image.stored import decode_image
 from beam_jobs.recipe import Recipe
 from beam_jobs.report.colours import colour
 from readers.log_mel import LogMel
@@ -54,7 +55,7 @@ def copy_title(draw: int, mirrored: bool) -> str:
 
 
 def _of_image(features: Mapping[str, Any], recipe: Recipe) -> Figure:
-    pixels, mask, _ = stored.decode_image(features, recipe)
+    pixels, mask, _ = decode_image(features, recipe)
     height, width, channels = pixels.shape
     image = Image.fromarray(pixels[..., 0] if channels == 1 else pixels)
     scale = (_SIDE_PX if mask is None else _MASKED_SIDE_PX) / max(height, width)
@@ -92,7 +93,7 @@ def _of_audio(features: Mapping[str, Any], recipe: Recipe) -> Figure:
     duration_s = len(features["audio"]) / frame_bytes / rate_hz
     is_cut = duration_s > 1.1 * EXCERPT_S
     excerpt = {"audio": features["audio"][: EXCERPT_S * rate_hz * frame_bytes if is_cut else None]}
-    samples = stored.decode_audio(excerpt, recipe).mean(axis=1)
+    samples = decode_audio(excerpt, recipe).mean(axis=1)
     shown_s = len(samples) / rate_hz
 
     if spec.log_mel and "log_mel" in features:

@@ -53,7 +53,7 @@ def audio_cases(seconds: float, rate_hz: int, folder: Path) -> Iterator[Case]:
     import audiomentations as am
     import soundfile
 
-    from beam_jobs.media.log_mel import log_mel
+    from beam_jobs.media.audio.log_mel import log_mel
     from beam_jobs.recipe.sections import LogMel
 
     rng = np.random.default_rng(0)

@@ -8,7 +8,7 @@ from beam_jobs.dataset.statistics.class_balance import describe_splits
 from beam_jobs.dataset.statistics.media import describe_media, fit_normalization
 from beam_jobs.dataset.statistics.media_review import review_media
 from beam_jobs.dataset.statistics.shortcuts import find_shortcuts
-from beam_jobs.media.log_mel import review_bins
+from beam_jobs.media.audio.log_mel import review_bins
 from beam_jobs.plan import Plan
 from beam_jobs.recipe import Recipe
 

@@ -9,7 +9,8 @@ from PIL import Image
 
 from beam_jobs.augment import make_copies
 from beam_jobs.augment.op_list import OPS
-from beam_jobs.media import stored
+from beam_jobs.media.audio.stored import encode_audio
+from beam_jobs.media.image import stored
 from tests.beam_jobs.augment.trials import (
     copies_of_audio,
     copies_of_image,
@@ -99,7 +100,7 @@ def test_the_log_mel_is_of_the_augmented_audio_and_is_masked_last():
     recipe = recipe_with(masks, {"op": "gain", "db": -20}, audio={"log_mel": {}})
     (copy,) = copies_of_audio(hiss(), recipe, [1])
     assert pcm(copy) == pytest.approx(hiss()[:, 0] / 10, abs=1e-4)
-    unmasked = stored.encode_audio(pcm(copy).astype(np.float32)[:, None], recipe)
+    unmasked = encode_audio(pcm(copy).astype(np.float32)[:, None], recipe)
     ours, plain = (np.frombuffer(f["log_mel"], "<f2").reshape(-1, 64) for f in (copy, unmasked))
     assert (abs(ours - plain) > 0.02).any(axis=1).sum() == 10
 

@@ -10,7 +10,8 @@ from scipy import signal
 from beam_jobs.augment import make_copies
 from beam_jobs.augment.examples import Clip, Picture
 from beam_jobs.augment.op_list import read_steps
-from beam_jobs.media.stored import encode_audio, encode_image
+from beam_jobs.media.audio.stored import encode_audio
+from beam_jobs.media.image.stored import encode_image
 from beam_jobs.recipe import Recipe
 
 RATE_HZ = 16000

@@ -9,9 +9,9 @@ import av
 import numpy as np
 
 from beam_jobs.errors import Rejected
-from beam_jobs.media.file_span import FileSpan
-from beam_jobs.media.recording import BLOCK_SAMPLES, Recording
-from beam_jobs.media.samples import check_finite, mix, to_float
+from beam_jobs.file_span import FileSpan
+from beam_jobs.media.audio.recording import BLOCK_SAMPLES, Recording
+from beam_jobs.media.audio.samples import check_finite, mix, to_float
 from beam_jobs.media.sniff import HEAD_BYTES, first_frame, frame_bytes
 
 # The demuxer is always named. Left to guess, FFmpeg would follow a playlist to other files.

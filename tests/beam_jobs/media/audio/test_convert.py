@@ -9,9 +9,9 @@ import soxr
 
 from beam_jobs import storage
 from beam_jobs.errors import BuildError
+from beam_jobs.media.audio.log_mel import log_mel
+from beam_jobs.media.audio.stored import decode_audio, encode_audio
 from beam_jobs.media.convert import Skipped, convert_file
-from beam_jobs.media.log_mel import log_mel
-from beam_jobs.media.stored import decode_audio, encode_audio
 from beam_jobs.model import Input
 from beam_jobs.recipe import Recipe
 from tests.beam_jobs.media.making import (

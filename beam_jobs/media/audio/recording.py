@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from beam_jobs.media.samples import to_float
+from beam_jobs.media.audio.samples import to_float
 
 BLOCK_SAMPLES = 1 << 18
 

@@ -11,8 +11,8 @@ from PIL import Image, ImageCms, ImageFile, ImageOps
 
 from beam_jobs.media.convert import Skipped, exact_hash
 from beam_jobs.media.geometry import Geometry, scale_picture
-from beam_jobs.media.picture import Picture
-from beam_jobs.media.stored import decode_image, encode_image
+from beam_jobs.media.image.picture import Picture
+from beam_jobs.media.image.stored import decode_image, encode_image
 from beam_jobs.recipe import Recipe
 from tests.beam_jobs.media.making import (
     by_pillow,

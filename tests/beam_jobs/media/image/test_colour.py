@@ -3,7 +3,7 @@ import io
 import numpy as np
 from PIL import Image, ImageCms
 
-from beam_jobs.media import colour
+from beam_jobs.media.image import colour
 
 
 def test_the_profiles_of_real_photos_are_applied_as_little_cms_does(shared_data):

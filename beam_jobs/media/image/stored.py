@@ -1,46 +1,19 @@
-"""The media features of a record, to and from arrays."""
+"""The image features of a record, to and from arrays."""
 
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from beam_jobs.media.samples import to_float, to_stored
 from beam_jobs.model import Features
 from beam_jobs.recipe import Recipe
-
-
-def decode_audio(features: Mapping[str, Any], recipe: Recipe) -> np.ndarray:
-    """float32 [frames, channels] in ±1."""
-    spec = recipe.audio
-    samples = np.frombuffer(features["audio"], "<i2" if spec.encoding == "pcm16" else "<f4")
-    samples = samples.reshape(-1, spec.channels)
-    return to_float(samples) if spec.encoding == "pcm16" else samples.copy()
-
-
-def encode_audio(samples: np.ndarray, recipe: Recipe) -> Features:
-    """Takes [frames, channels]. What lies beyond ±1 is clipped."""
-    stored = to_stored(samples, recipe.audio.encoding)
-    features: Features = {"audio": stored.tobytes()}
-    if recipe.audio.log_mel:
-        features["log_mel"] = stored_log_mel(stored, recipe).tobytes()
-    return features
-
-
-def stored_log_mel(stored: np.ndarray, recipe: Recipe) -> np.ndarray:
-    """float16 [frames, bins], of the very samples that the record holds."""
-    from beam_jobs.media.log_mel import log_mel
-
-    spec = recipe.audio
-    assert spec.log_mel is not None
-    return log_mel(to_float(stored), spec.sample_rate_hz, spec.log_mel).astype("<f2")
 
 
 def decode_image(
     features: Mapping[str, Any], recipe: Recipe
 ) -> tuple[np.ndarray, np.ndarray | None, str]:
     """uint8 pixels [h, w, c], the mask [h, w] if there is one, and the stored format."""
-    from beam_jobs.media import jpeg, png
+    from beam_jobs.media.image import jpeg, png
 
     data = features["image"]
     if recipe.image.encoding == "raw":
@@ -59,7 +32,7 @@ def encode_image(
     pixels: np.ndarray, mask: np.ndarray | None, stored_format: str, recipe: Recipe
 ) -> Features:
     """Takes uint8 pixels [h, w, c], and class ids [h, w]."""
-    from beam_jobs.media import jpeg, png
+    from beam_jobs.media.image import jpeg, png
 
     pixels = np.ascontiguousarray(np.atleast_3d(pixels))
     if stored_format == "raw":
@@ -75,7 +48,7 @@ def encode_image(
 
 
 def encode_mask(mask: np.ndarray, recipe: Recipe) -> bytes:
-    from beam_jobs.media import png
+    from beam_jobs.media.image import png
 
     return png.encode(np.ascontiguousarray(mask, f"u{mask_bits(recipe) // 8}"))
 

@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from beam_jobs.errors import Rejected
-from beam_jobs.media import containers, jpeg, png
-from beam_jobs.media.file_span import FileSpan
+from beam_jobs.file_span import FileSpan
+from beam_jobs.media import containers
+from beam_jobs.media.image import jpeg, png
+from beam_jobs.media.image.picture import ORIENTATION_TAG, Picture, exif_orientation, turn_upright
 from beam_jobs.media.limits import MAX_PIXELS, check_pixels
-from beam_jobs.media.picture import ORIENTATION_TAG, Picture, exif_orientation, turn_upright
 
 _PILLOW_NAMES = {"pnm": "PPM"}
 _BITS, _PHOTOMETRIC = 258, 262
@@ -136,7 +137,7 @@ def is_lossy(image: Any, data: bytes, file_format: str) -> bool:
 
 def _flatten(image: Any, data: bytes, file_format: str) -> tuple[np.ndarray, bytes | None]:
     """Opaque 8-bit grey or RGB, and the profile that is still to be applied."""
-    from beam_jobs.media import colour
+    from beam_jobs.media.image import colour
 
     profile = image.info.get("icc_profile")
     profile = profile if isinstance(profile, bytes) and profile else None

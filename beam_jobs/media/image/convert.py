@@ -9,7 +9,6 @@ import numpy as np
 import xxhash
 
 from beam_jobs.errors import Rejected
-from beam_jobs.media import jpeg, stored
 from beam_jobs.media.geometry import (
     Geometry,
     centre,
@@ -19,12 +18,13 @@ from beam_jobs.media.geometry import (
     plan_geometry,
     scale_picture,
 )
-from beam_jobs.media.image_decoders import decode_picture
+from beam_jobs.media.image import jpeg, stored
+from beam_jobs.media.image.decoders import decode_picture
+from beam_jobs.media.image.mask import count_values, read_mask
+from beam_jobs.media.image.phash import look_hash
+from beam_jobs.media.image.picture import Picture, turn_upright, upright_size
 from beam_jobs.media.limits import check_image_file, check_pixels, check_record
-from beam_jobs.media.look import look_hash
-from beam_jobs.media.mask import count_values, read_mask
 from beam_jobs.media.outcomes import Converted, Features, Skipped
-from beam_jobs.media.picture import Picture, turn_upright, upright_size
 from beam_jobs.model import Input, Measures
 from beam_jobs.recipe import Recipe, sections
 
@@ -82,7 +82,7 @@ def _example(picture: Picture, file_format: str, geometry: Geometry, recipe: Rec
     pixels = scale_picture(picture, geometry)
     look = look_hash(pixels)
     if picture.profile:
-        from beam_jobs.media import colour
+        from beam_jobs.media.image import colour
 
         # After shrinking, when there are fewer pixels to convert.
         if colour.changes_colours(picture.profile, pixels):

@@ -7,11 +7,12 @@ from typing import BinaryIO
 import numpy as np
 
 from beam_jobs.errors import Rejected
-from beam_jobs.media import containers, wav
-from beam_jobs.media.file_span import FileSpan
+from beam_jobs.file_span import FileSpan
+from beam_jobs.media import containers
+from beam_jobs.media.audio import wav
+from beam_jobs.media.audio.recording import BLOCK_SAMPLES, Recording
+from beam_jobs.media.audio.samples import check_finite
 from beam_jobs.media.limits import check_stream
-from beam_jobs.media.recording import BLOCK_SAMPLES, Recording
-from beam_jobs.media.samples import check_finite
 from beam_jobs.media.sniff import HEAD_BYTES, KIND_OF_FORMAT, first_frame, sniff_format
 
 _FOR_LIBSNDFILE = ("wav", "w64", "aiff", "sphere", "au", "caf")
@@ -40,7 +41,7 @@ def open_recording(file: BinaryIO, file_format: str, layout: wav.Layout | None) 
     if file_format == "ogg" and len(links) == 1 and span.at(28, 7) == b"\x01vorbis":
         recording = _open_with_libsndfile(links[0], "vorbis")
     if recording is None:
-        from beam_jobs.media import ffmpeg
+        from beam_jobs.media.audio import ffmpeg
 
         recording = ffmpeg.open_stream(links, file_format)
     check_stream(recording.rate_hz, recording.channels)

@@ -10,13 +10,13 @@ import numpy as np
 import xxhash
 
 from beam_jobs.errors import Rejected
-from beam_jobs.media import wav
-from beam_jobs.media.audio_decoders import open_recording
-from beam_jobs.media.cutter import Cut, Cutter, hash_seed
+from beam_jobs.media.audio import wav
+from beam_jobs.media.audio.cutter import Cut, Cutter, hash_seed
+from beam_jobs.media.audio.decoders import open_recording
+from beam_jobs.media.audio.samples import FULL_SCALE, is_clipped, moments
+from beam_jobs.media.audio.stored import stored_log_mel
 from beam_jobs.media.limits import check_clip, check_record
 from beam_jobs.media.outcomes import Converted, Features, Skipped
-from beam_jobs.media.samples import FULL_SCALE, is_clipped, moments
-from beam_jobs.media.stored import stored_log_mel
 from beam_jobs.model import Input, Measures
 from beam_jobs.recipe import Recipe, sections
 

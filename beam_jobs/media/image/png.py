@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 
 from beam_jobs.errors import Rejected
+from beam_jobs.media.image.picture import Picture
 from beam_jobs.media.limits import check_pixels
-from beam_jobs.media.picture import Picture
 
 MAX_SIDE_PX = 1_000_000
 _PICTURE_CHUNKS = (b"IHDR", b"PLTE", b"tRNS", b"IDAT", b"IEND")

@@ -8,10 +8,10 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 
 from beam_jobs.errors import Rejected
+from beam_jobs.media.audio.recording import BLOCK_SAMPLES, Recording
+from beam_jobs.media.audio.samples import check_finite
 from beam_jobs.media.containers import JOINED
 from beam_jobs.media.limits import check_stream
-from beam_jobs.media.recording import BLOCK_SAMPLES, Recording
-from beam_jobs.media.samples import check_finite
 
 PCM, FLOAT, _EXTENSIBLE = 1, 3, 0xFFFE
 _CANONICAL = struct.Struct("<4s4x8sIHHI4xHH4sI")

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from beam_jobs.media.log_mel import frame_count, log_mel
+from beam_jobs.media.audio.log_mel import frame_count, log_mel
 from beam_jobs.recipe.sections import LogMel
 
 

@@ -8,12 +8,12 @@ import numpy as np
 
 from beam_jobs import storage
 from beam_jobs.errors import BuildError, Rejected
-from beam_jobs.media import png
-from beam_jobs.media.image_decoders import as_in_file, is_lossy, loaded
+from beam_jobs.media.image import png
+from beam_jobs.media.image.decoders import as_in_file, is_lossy, loaded
+from beam_jobs.media.image.picture import turn_upright, upright_size
+from beam_jobs.media.image.stored import mask_bits
 from beam_jobs.media.limits import check_image_file
-from beam_jobs.media.picture import turn_upright, upright_size
 from beam_jobs.media.sniff import KIND_OF_FORMAT, sniff_format
-from beam_jobs.media.stored import mask_bits
 from beam_jobs.recipe import Recipe
 
 _PNM_TOP = re.compile(rb"P[2356](?:(?:\s|#[^\r\n]*[\r\n])++(\d++)){3}")

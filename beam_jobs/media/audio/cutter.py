@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import xxhash
 
+from beam_jobs.media.audio.recording import Recording, Tape
+from beam_jobs.media.audio.samples import canonical, is_clipped, mix, to_float, to_stored
 from beam_jobs.media.limits import MAX_CLIP_S, MAX_RECORD_BYTES
-from beam_jobs.media.recording import Recording, Tape
-from beam_jobs.media.samples import canonical, is_clipped, mix, to_float, to_stored
 from beam_jobs.recipe import sections
 
 _PIECE_SAMPLES = 1 << 21

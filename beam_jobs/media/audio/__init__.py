@@ -1,0 +1,1 @@
+"""Recordings: decoding, cutting, resampling and storing them."""

@@ -1,0 +1,1 @@
+"""Pictures and their masks: decoding, resizing and storing them."""
