@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
+from beam_jobs.encoding import is_encoding
 from beam_jobs.errors import UsageError
 from beam_jobs.model import Kind, Notice
 from beam_jobs.recipe.values import field_types, show, suggest
@@ -24,6 +25,7 @@ _SECONDS = _between(0.001, 86_400)
 _RULES: dict[str, _Rule] = {
     "seed": _between(0, 2**63 - 1),
     "source.max_rejected_fraction": _between(0, 1),
+    "source.encoding": (is_encoding, 'the name of an encoding, such as "cp1251" or "shift_jis"'),
     "source.classes": (lambda names: 0 < len(names) == len(set(names)), "distinct names"),
     "audio.sample_rate_hz": _between(1000, 768_000),
     "audio.channels": _between(1, 64),

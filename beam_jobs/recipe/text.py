@@ -1,6 +1,5 @@
 """Recipes as people write them: TOML files, and KEY=VALUE settings."""
 
-import codecs
 import copy
 import re
 import tomllib
@@ -8,14 +7,9 @@ from collections.abc import Iterable
 from typing import Any
 
 from beam_jobs import storage
+from beam_jobs.encoding import encoding_of, without_stray_bytes
 from beam_jobs.errors import UsageError
 
-_MARKS = [
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-]
 _STRING = re.compile(r""" "(?:[^"\\\n]|\\.)*" | '[^'\n]*' """, re.VERBOSE)
 # What a backslash in a Windows path turns into between double quotes: "audio\train".
 _ESCAPED = re.compile("[\b\t\n\f\r]")
@@ -38,7 +32,11 @@ def read_toml(path: str) -> dict[str, Any]:
         raise UsageError(
             f"{path}: cannot read the recipe ({error.strerror}). Check the path."
         ) from None
-    text = _plain_spaces(re.sub("\r+\n?", "\n", _decode(data))).rstrip("\x1a")
+    try:
+        text = without_stray_bytes(data.decode(encoding_of(data), "surrogateescape"))
+    except UnicodeError:
+        raise UsageError(f"{path}: it is cut short or damaged. Save it again, as UTF-8.") from None
+    text = _plain_spaces(re.sub("\r+\n?", "\n", text.lstrip("\ufeff"))).rstrip("\x1a")
     try:
         table = tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
@@ -78,16 +76,6 @@ def _read_setting(text: str, name: str) -> Any:
     # A folder called 2024-01-31 or 1.10 is a name, though TOML reads a date or a number.
     is_name = name in _PATH_KEYS and not isinstance(value, str | list | dict)
     return text if is_name else value
-
-
-def _decode(data: bytes) -> str:
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8-sig")
-    if encoding == "utf-8-sig" and b"\0" in data[:2]:
-        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
-    try:
-        return data.decode(encoding).lstrip("\ufeff")
-    except UnicodeDecodeError:
-        return data.decode("cp1252", errors="replace")
 
 
 def _plain_spaces(text: str) -> str:

@@ -43,11 +43,10 @@ def cut_folder(whole: Part, top: Names, recipe: Recipe, notices: list[Notice]) -
             f'to {whole.split}. To keep them apart, give the folder without "{whole.split}=".'
         )
         notices.append(Notice("warning", "layout", message))
-    if table := _metadata_table(whole, files, exclusions):
+    if table := _metadata_table(whole, files, recipe):
         return [_described(whole, table, folders, inner)]
     tables = {
-        n: _metadata_table(replace(whole, folder=f"{n}/"), inner[n].files, exclusions)
-        for n in inner
+        n: _metadata_table(replace(whole, folder=f"{n}/"), inner[n].files, recipe) for n in inner
     }
     if not recipe.source.pattern and not any(tables.values()):
         notices += _doubts(whole, folders, files, inner, recipe)
@@ -94,11 +93,12 @@ def _levels(folders: list[str], inner: Inner, recipe: Recipe) -> tuple[str, ...]
     return ("split",) * has_splits + ("label",) * (bool(classes) and not recipe.columns.mask)
 
 
-def _metadata_table(part: Part, files: list[str], exclusions: Exclusions) -> str | None:
+def _metadata_table(part: Part, files: list[str], recipe: Recipe) -> str | None:
     """The folder's Hugging Face table: one of the usual name that has a column of file names."""
+    exclusions = Exclusions(recipe.source.exclude)
     names = (f"{part.folder}{name}" for name in files if name.lower() in METADATA_NAMES)
     tables = (f"{part.root}/{name}" for name in names if not exclusions.reason(name))
-    return next(filter(names_files, tables), None)
+    return next((path for path in tables if names_files(path, recipe.source.encoding)), None)
 
 
 def _described(part: Part, table: str, folders: list[str], inner: Inner) -> Part:

@@ -6,6 +6,8 @@ import unicodedata
 from collections.abc import Iterable
 from typing import Any
 
+from beam_jobs.encoding import as_bytes, without_stray_bytes
+
 SPLIT_RULE = 'A split\'s name holds only letters, digits and "_"'
 
 _SPLITS = {
@@ -25,35 +27,16 @@ _JUNK = {
     "@eadir",
 }
 _SPLIT_NAME = re.compile(r"\w{1,100}")
-# Windows-1252 leaves five bytes undefined. Like browsers, we read those as Latin-1 does.
-_WINDOWS = {b: bytes([b]).decode("cp1252", "ignore") or chr(b) for b in range(0x80, 0xA0)}
-
-
-def decode_windows(data: bytes) -> str:
-    return data.decode("latin-1").translate(_WINDOWS)
-
-
-def _as_bytes(name: str) -> bytes:
-    try:
-        return name.encode("utf-8", "surrogateescape")
-    except UnicodeEncodeError:
-        return name.encode("utf-8", "replace")
 
 
 def as_utf8(name: str) -> str:
     """Valid UTF-8 that tells any two file names apart: a stray byte is spelled `\\xe9`."""
-    return name if name.isascii() else _as_bytes(name).decode("utf-8", "backslashreplace")
+    return name if name.isascii() else as_bytes(name).decode("utf-8", "backslashreplace")
 
 
 def composed(text: str) -> str:
     """The text as people read it: composed accents, and Windows-1252 where it is not UTF-8."""
-    if text.isascii():
-        return text
-    data = _as_bytes(text)
-    try:
-        return unicodedata.normalize("NFC", data.decode())
-    except UnicodeDecodeError:
-        return decode_windows(data)
+    return text if text.isascii() else unicodedata.normalize("NFC", without_stray_bytes(text))
 
 
 def stem_of(path: str) -> str:

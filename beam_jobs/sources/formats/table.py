@@ -26,7 +26,7 @@ class TableFile(Source):
 
     def __init__(self, part: Part, recipe: Recipe) -> None:
         super().__init__(part, recipe)
-        hints = Hints(tuple(wanted_columns(recipe)), self._is_file)
+        hints = Hints(tuple(wanted_columns(recipe)), self._is_file, recipe.source.encoding)
         self.table = table = open_table(self.path, hints)
         self.header, self.is_numbered = table.columns, not table.has_header
         self.notices = table.notices

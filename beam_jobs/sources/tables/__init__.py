@@ -10,11 +10,14 @@ from beam_jobs.sources.names import as_utf8, column_key
 from beam_jobs.sources.tables.delimited import read_delimited
 from beam_jobs.sources.tables.json_tables import read_json
 from beam_jobs.sources.tables.table import Hints, Table, unreadable
-from beam_jobs.sources.tables.text import text_of_head
+from beam_jobs.sources.tables.text import text_of_head, wrong_encoding
 
 _JSON = re.compile(r'(?:\s*(?://|#|```)[^\n\r]*+)*+\s*+(?:\{\s*+"|\[\s*+[\[{"])')
 _OLD_OFFICE = b"\xd0\xcf\x11\xe0"
-_KINDS = "A table is CSV, TSV, JSON, JSON Lines, Parquet, xlsx or a list of paths"
+_KINDS = (
+    "A table is CSV, TSV, JSON, JSON Lines, Parquet, xlsx or a list of paths. "
+    "If this is one, check source.encoding"
+)
 
 
 def open_table(path: str, hints: Hints) -> Table:
@@ -37,9 +40,11 @@ def open_table(path: str, hints: Hints) -> Table:
         from beam_jobs.sources.tables.workbook import read_workbook
 
         return read_workbook(path, hints)
-    text = text_of_head(head)
+    text = text_of_head(head, hints.encoding)
     if text is None or kind_of_name(path):
         _refuse_other_files(path, head)
+    if text is None and hints.encoding:
+        raise wrong_encoding(path, hints.encoding, "it gives control characters, not text")
     if text is None:
         raise unreadable(path, "this is not a table or a folder", _KINDS)
     is_json = path.lower().endswith((".json", ".jsonl", ".ndjson")) or _JSON.match(text)
@@ -68,6 +73,6 @@ def _refuse_other_files(path: str, head: bytes) -> None:
         )
 
 
-def names_files(path: str) -> bool:
+def names_files(path: str, encoding: str | None) -> bool:
     """Whether the table has Hugging Face's column of file names."""
-    return any(column_key(name) == "filename" for name in open_table(path, Hints()).columns)
+    return "filename" in map(column_key, open_table(path, Hints(encoding=encoding)).columns)

@@ -1,13 +1,15 @@
 """CSV, TSV, pipes and plain lists of paths.
 
-The `csv` module does not serve here. Given a stray quote it drops the quote or swallows the rows
-after it, and many published tables (Common Voice, LJSpeech) use quotes as ordinary text.
+The `csv` module reads the cells. Ours is to say what parts them, and which quotes are mere text,
+as they are in many published tables (Common Voice, LJSpeech).
 """
 
+import copy
+import csv
 import functools
 import itertools
 import re
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 
@@ -15,100 +17,77 @@ from beam_jobs.model import Notice
 from beam_jobs.sources.names import as_utf8
 from beam_jobs.sources.tables import grid
 from beam_jobs.sources.tables.table import Hints, Table
-from beam_jobs.sources.tables.text import read_lines
+from beam_jobs.sources.tables.text import MAX_LINE_CHARS, read_lines
 
 # In order of preference: the earlier ones are less likely to occur within text.
 _SEPARATORS = "\t|;,"
-_HINT = re.compile(r'"?sep=(.)"?[\s,;]*', re.IGNORECASE)
+# No line holds a NUL, and no text the noncharacter U+FFFF.
+_ESCAPE, _NO_SEPARATOR = "\0", "\uffff"
+_HINT = re.compile(r'"?sep=([^"\n])"?[\s,;]*', re.IGNORECASE)
 _MAX_CELL_LINES = 1000
-_MAX_LONG_CELLS = 10
 _HEAD_CHARS = 1 << 20
 _QUOTE_SURVEY_CHARS = 64 << 20
 
+csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_LINE_CHARS))
+
 
 @functools.cache
-def _quoted_cell(separator: str) -> re.Pattern[str]:
-    space = "" if separator == " " else " *+"
-    end = re.escape(separator)
-    return re.compile(rf'{space}"((?:[^"]++|"")*+)(?:"{space}(?={end}|\n?\Z)|(\Z))')
-
-
-def _cut(text: str, separator: str, *, may_go_on: bool) -> list[tuple[str, bool]] | None:
-    """Each cell, and whether it was in quotes. None if a quote is open at the end of `text`."""
-    cells, at, match = [], 0, _quoted_cell(separator).match
-    while at <= len(text):
-        found = match(text, at)
-        if found and found[2] is None:
-            cells.append((found[1].replace('""', '"').strip(), True))
-            at = found.end() + 1
-            if text[at - 1 : at] != separator:
-                break
-        elif found and may_go_on:
-            return None
-        else:
-            end = text.find(separator, at)
-            end = len(text) if end < 0 else end
-            cells.append((text[at:end].strip(), False))
-            at = end + 1
-    return cells
+def _quotes(separator: str) -> re.Pattern[str]:
+    """Matches a cell that is wholly in quotes, with its text as group 1, or else a stray quote."""
+    end, space = re.escape(separator), "" if separator == " " else " *+"
+    return re.compile(rf'(?<![^{end}]){space}"((?:[^"]++|"")*+)"{space}(?={end}|$)|"')
 
 
 def _rows(
     lines: Iterable[str], separator: str, has_quoting: Callable[[], bool] = lambda: True
-) -> Iterator[tuple[int, list[str], list[bool]]]:
-    """Each row's line, its cells, and which of them were in quotes (empty if none)."""
-    source = iter(lines)
-    ahead: deque[str] = deque()
-    number = width = 0
-    while (line := ahead.popleft() if ahead else next(source, None)) is not None:
-        number += 1
-        if '"' not in line or not has_quoting():
-            cells = line.split(separator)
-            width = len(cells) - 1 or width
-            yield number, [cell.strip() for cell in cells], []
-            continue
-        cut = _cut(line, separator, may_go_on=not line.startswith("# "))
-        extra = 0
-        if cut is None:
-            cut, extra = _join_lines(line, separator, width, ahead, source)
-        width = len(cut) - 1 or width
-        yield number, [cell for cell, _ in cut], [was_quoted for _, was_quoted in cut]
-        number += extra
+) -> Iterator[tuple[int, list[str], str]]:
+    """Each row's first line, its cells, and its text."""
+
+    def escaped(text: str) -> str:
+        """`csv` would drop a stray quote, or swallow the rows after it."""
+        if '"' not in text or not has_quoting():
+            return text.replace('"', _ESCAPE + '"')
+        return _quotes(separator).sub(lambda m: _ESCAPE + '"' if m[1] is None else m[0], text)
+
+    places, records = itertools.tee(_records(lines, separator, has_quoting))
+    texts = (escaped(text) for _, text in records)
+    rows = csv.reader(texts, delimiter=separator, escapechar=_ESCAPE, skipinitialspace=True)
+    for (number, text), cells in zip(places, rows, strict=True):
+        yield number, [cell.strip() for cell in cells], text
 
 
-def _join_lines(
-    line: str, separator: str, usual_width: int, ahead: deque[str], source: Iterator[str]
-) -> tuple[list[tuple[str, bool]], int]:
-    """Reads a row whose quote is open at the line's end. Returns it, and the extra lines used.
+def _records(
+    lines: Iterable[str], separator: str, has_quoting: Callable[[], bool]
+) -> Iterator[tuple[int, str]]:
+    """Each row's first line and its text, which a quoted cell may spread over several."""
+    (numbered,) = itertools.tee(enumerate(lines, 1), 1)
+    above = ""
+    for number, text in numbered:
+        if text.count('"') % 2 and not text.startswith("# ") and has_quoting():
+            count = _lines_to_close(text, above, copy.copy(numbered), separator)
+            text += "".join(line for _, line in itertools.islice(numbered, count))
+        above = text if separator in text else above
+        yield number, text
 
-    `usual_width` is the number of separators in the row before. A line with fewer is not a whole
-    row with a stray quote, so the next one is not a row of its own for having as many.
+
+def _lines_to_close(text: str, above: str, below: Iterator[tuple[int, str]], separator: str) -> int:
+    """How many more lines belong to a row whose quote is open at its end. 0 if it is a stray one.
+
+    A line with fewer cells than the row above is not a whole row with a stray quote, so the next
+    one is not a row of its own for having as many.
     """
-    text, attempts = line, 0
-    width = max(line.count(separator), usual_width) if separator in line else 0
-    for count in range(1, _MAX_CELL_LINES):
-        if len(ahead) < count:
-            if (more := next(source, None)) is None:
-                break
-            ahead.append(more)
-        more = ahead[count - 1]
-        is_own_row = width and more.count(separator) == width
-        if is_own_row and (separator in "\t|" or _names_media(more.split(separator))):
+    quotes = _quotes(separator)
+    usual_width = quotes.sub("", above).count(separator)
+    width = max(text.count(separator), usual_width) if separator in text else 0
+    for count, (_, line) in enumerate(itertools.islice(below, _MAX_CELL_LINES - 1), 1):
+        is_own_row = width and line.count(separator) == width
+        if is_own_row and (separator in "\t|" or _names_media(line.split(separator))):
             break
-        text += more
-        if len(text) > _HEAD_CHARS or attempts > _MAX_LONG_CELLS:
+        if len(text := text + line) > _HEAD_CHARS:
             break
-        if '"' not in more.replace('""', ""):
-            continue
-        attempts += 1
-        if (cut := _cut(text, separator, may_go_on=True)) is None:
-            continue
-        if any('"' in cell and not was_quoted for cell, was_quoted in cut):
-            break
-        for _ in range(count):
-            ahead.popleft()
-        return cut, count
-    return _cut(line, separator, may_go_on=False) or [], 0
+        if line.count('"') % 2:
+            return 0 if any(match[1] is None for match in quotes.finditer(text)) else count
+    return 0
 
 
 def _names_media(cells: Iterable[str]) -> bool:
@@ -123,7 +102,6 @@ def _up_to(lines: Iterable[str], chars: int) -> Iterator[str]:
 
 
 def _find_separator(head: list[str], hints: Hints) -> str:
-    """A newline stands for none: the table has one column."""
     data = [line for line in head if line.strip() and not line.startswith(("# ", "```"))]
     scores = {}
     for separator in _SEPARATORS:
@@ -139,7 +117,7 @@ def _find_separator(head: list[str], hints: Hints) -> str:
         # Every name in a plain list may hold a comma: "Smith, Jo/1.wav".
         if best not in last or not hints.is_file(last):
             return best
-    return " " if _has_spaced_columns(data, hints) else "\n"
+    return " " if _has_spaced_columns(data, hints) else _NO_SEPARATOR
 
 
 def _has_spaced_columns(lines: list[str], hints: Hints) -> bool:
@@ -160,27 +138,25 @@ def _has_spaced_columns(lines: list[str], hints: Hints) -> bool:
     return wants_several or naming * 2 > len(rows[:20])
 
 
-def _uses_quoting(path: str, separator: str, notices: list[Notice]) -> bool:
+def _uses_quoting(path: str, hints: Hints, separator: str, notices: list[Notice]) -> bool:
     """With tabs and pipes, quotes may wrap cells as in CSV, or be part of the text."""
     votes, rows, comma_outside = 0, 0, False
     wrapped: Counter[int] = Counter()
-    unexplained = 0
-    with closing(read_lines(path, [])) as lines:
-        for number, cells, quoted in _rows(_up_to(lines, _QUOTE_SURVEY_CHARS), separator):
+    unexplained, quotes = 0, _quotes(separator)
+    with closing(read_lines(path, hints.encoding, [])) as lines:
+        for number, cells, text in _rows(_up_to(lines, _QUOTE_SURVEY_CHARS), separator):
             if grid.filled(cells) < 2 or grid.is_comment(cells, 1):
                 continue
             rows += 1
-            if not quoted:
-                comma_outside = comma_outside or "," in "".join(cells)
-                continue
-            for position, (cell, was_quoted) in enumerate(zip(cells, quoted, strict=True)):
-                if not was_quoted:
-                    votes -= '"' in cell
-                    comma_outside = comma_outside or "," in cell
-                elif not cell or grid.is_media_name(cell) or set(cell) & {'"', "\n", separator}:
+            outside = quotes.sub(lambda match: '"' if match[1] is None else "", text)
+            votes -= sum('"' in cell for cell in outside.split(separator))
+            comma_outside = comma_outside or "," in outside
+            for match in (match for match in quotes.finditer(text) if match[1] is not None):
+                cell = match[1].strip()
+                if not cell or grid.is_media_name(cell) or set(cell) & {'"', "\n", separator}:
                     votes += 1
                 else:
-                    wrapped[position] += 1
+                    wrapped[text.count(separator, 0, match.start())] += 1
                     # Excel also wraps a cell that holds a comma.
                     unexplained = unexplained or (number if "," not in cell else 0)
             if abs(votes) > 20 or (rows > 1000 and max(wrapped.values(), default=0) >= rows - 1):
@@ -200,7 +176,7 @@ def _uses_quoting(path: str, separator: str, notices: list[Notice]) -> bool:
 
 def read_delimited(path: str, hints: Hints) -> Table:
     notices: list[Notice] = []
-    lines = read_lines(path, notices)
+    lines = read_lines(path, hints.encoding, notices)
     head = list(itertools.islice(_up_to(lines, _HEAD_CHARS), 2 * grid.HEAD_ROWS))
     if head and (hint := _HINT.fullmatch(head[0])):
         separator, head[0] = hint[1], "\n"
@@ -209,12 +185,10 @@ def read_delimited(path: str, hints: Hints) -> Table:
     every: Iterable[str] = itertools.chain(head, lines)
     if separator == " ":
         every = (" ".join(line.split()) for line in every)
-    elif separator == "\n":
-        every = (line.rstrip("\n") for line in every)
 
     @functools.cache
     def has_quoting() -> bool:
-        return separator not in "\t|" or _uses_quoting(path, separator, notices)
+        return separator not in "\t|" or _uses_quoting(path, hints, separator, notices)
 
     rows = ((number, cells) for number, cells, _ in _rows(every, separator, has_quoting))
     table = grid.read_grid(path, rows, hints, notices)

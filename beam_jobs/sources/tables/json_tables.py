@@ -25,19 +25,22 @@ Item = tuple[int, Any]
 
 def read_json(path: str, hints: Hints) -> Table:
     notices: list[Notice] = []
-    head = _take(_without_remarks(read_lines(path, [], in_pieces=True)), MAX_LINE_CHARS // 4)
+    head = _take(_lines(path, hints, [], in_pieces=True), MAX_LINE_CHARS // 4)
     first, second, *_ = [*(line for line in head.split("\n", 1000) if line.strip()), "", ""]
     if second and (_is_whole_row(first) or (_is_whole_row(second) and _is_broken_row(first))):
-        return _from_items(path, _line_items(path, notices), hints, notices, "line")
-    pieces = _without_remarks(read_lines(path, notices, in_pieces=True))
+        return _from_items(path, _line_items(_lines(path, hints, notices)), hints, notices, "line")
+    pieces = _lines(path, hints, notices, in_pieces=True)
     if first.lstrip().startswith("["):
         return _from_items(path, _array_items(path, pieces), hints, notices, "line")
     return _from_items(path, enumerate(_document_rows(path, pieces), 1), hints, notices, "row")
 
 
-def _without_remarks(pieces: Iterable[str]) -> Iterator[str]:
+def _lines(
+    path: str, hints: Hints, notices: list[Notice], in_pieces: bool = False
+) -> Iterator[str]:
+    """The file's text, with its remarks blanked."""
     at_start = True
-    for piece in pieces:
+    for piece in read_lines(path, hints.encoding, notices, in_pieces=in_pieces):
         yield "\n" if at_start and piece.startswith(_REMARK) else piece
         at_start = piece.endswith("\n")
 
@@ -57,8 +60,8 @@ def _is_broken_row(line: str) -> bool:
     return line.startswith('{"') and not line.rstrip().endswith(("[", ":", "},"))
 
 
-def _line_items(path: str, notices: list[Notice]) -> Iterator[Item]:
-    for number, line in enumerate(_without_remarks(read_lines(path, notices)), 1):
+def _line_items(lines: Iterable[str]) -> Iterator[Item]:
+    for number, line in enumerate(lines, 1):
         if text := line.strip().removesuffix(","):
             yield number, _parse(text)
 

@@ -14,11 +14,13 @@ TableRow = tuple[str, dict[str, Any], str]
 
 @dataclass(frozen=True)
 class Hints:
-    """What tells a header from a title, and from a first row of data."""
+    """What helps to read a table, and to tell its header from a title and from data."""
 
     wanted: tuple[str, ...] = ()
     """The columns that the recipe names."""
     is_file: Callable[[str], bool] = lambda text: False
+    encoding: str | None = None
+    """`source.encoding`."""
 
 
 @dataclass

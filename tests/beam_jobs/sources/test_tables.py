@@ -123,6 +123,74 @@ def test_windows_1252_is_noted_also_far_down(folder):
     assert "Windows-1252 (line 3002" in found.said("note")
 
 
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-16-le", "utf-16-be", "utf-32-le"])
+@pytest.mark.parametrize(
+    "name", ["José", "Noël", "Åsa", "Søren", "señor", "garçon", "São", "œuf", "Straße", "€5", "é"]
+)
+def test_one_accent_in_a_short_table_is_read_as_written(folder, name, encoding):
+    found = listed_table(folder, f"path,label\na.wav,{name}\n".encode(encoding))
+    assert found.kept("label") == {"a.wav": name}
+    assert ("set source.encoding" in found.said("note")) == (encoding == "cp1252")
+
+
+def test_joined_tables_may_each_have_their_own_encoding(folder):
+    content = "path,label\na.wav,Zoé\n".encode() + "b.wav,Zoé\n".encode("cp1252")
+    assert listed_table(folder, content).kept("label") == {"a.wav": "Zoé", "b.wav": "Zoé"}
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "path,label\na.wav,NAME\n",
+        'path\tlabel\n"a.wav"\t"NAME"\n',
+        '[{"path": "a.wav", "label": "NAME"}]',
+        '{"path": "a.wav", "label": "NAME"}\n' * 2,
+    ],
+)
+@pytest.mark.parametrize(
+    ("encoding", "name"),
+    [("Shift-JIS", "表ソ"), ("windows-1251", "кот"), ("iso2022_jp", "犬"), ("utf-16", "犬")],
+)
+def test_a_named_encoding_is_used(folder, form, encoding, name):
+    content = form.replace("NAME", name).encode(encoding)
+    found = listed_table(folder, content, source={"encoding": encoding})
+    assert found.kept("label") == {"a.wav": name}
+    assert "1252" not in found.said()
+
+
+def test_a_named_encoding_is_that_of_a_folders_table_too(tmp_path):
+    lay_out(tmp_path, "кот.wav")
+    (tmp_path / "metadata.csv").write_text("file_name,label\nкот.wav,кот\n", "cp1251")
+    assert listed(tmp_path, source={"encoding": "cp1251"}).kept("label") == {"кот.wav": "кот"}
+
+
+def test_utf_16_that_does_not_show_itself_must_be_named(folder):
+    content = "分類,path\n犬,a.wav\n".encode("utf-16-le")
+    with pytest.raises(BuildError, match=r"check source\.encoding"):
+        listed_table(folder, content)
+    found = listed_table(
+        folder, content, source={"encoding": "utf-16-le"}, columns={"label": "分類"}
+    )
+    assert found.kept("label") == {"a.wav": "犬"}
+
+
+@pytest.mark.parametrize(
+    ("content", "encoding", "cause"),
+    [
+        (b"path,label\n" + b"a.wav,x\n" * 3000 + b"b.wav,caf\xe9\n", "utf-8", "line 3002 .*xe9"),
+        (b"path,label\na.wav,\x82\n", "shift_jis", "line 2"),
+        (b"path,label\na.wav,x\n", "utf-16", "BOM|truncated"),
+        (b"path,label\na.wav,xy\n", "utf-16", "BOM"),
+        (FORMS["utf-16"], "cp1251", "control characters"),
+    ],
+    ids=range(5),
+)
+def test_a_table_that_does_not_decode_as_named_stops_the_build(folder, content, encoding, cause):
+    words = rf"t\.csv: .* {encoding}, which source\.encoding names .*({cause}).* Name its own"
+    with pytest.raises(BuildError, match=words):
+        listed_table(folder, content, source={"encoding": encoding})
+
+
 @pytest.mark.parametrize(
     "content",
     [
@@ -167,6 +235,17 @@ def test_literal_quotes_stay_in_the_text(folder, mark, texts):
     content = f"path{mark}text\na.wav{mark}{texts[0]}\nb.wav{mark}{texts[1]}\n"
     found = listed_table(folder, content, columns={"keep": {"text": "string"}})
     assert tuple(kept["text"] for kept in found.kept("kept").values()) == texts
+
+
+def test_a_stray_quote_leaves_the_other_cells_of_its_row_alone(folder):
+    content = 'path,label,text\n"a.wav" , "x, y" ,"A" and "B"\n'
+    found = listed_table(folder, content, columns={"keep": {"text": "string"}})
+    assert found.kept("label", "kept") == {"a.wav": ("x, y", {"text": '"A" and "B"'})}
+
+
+def test_a_cell_may_be_longer_than_the_csv_module_expects(folder):
+    found = listed_table(folder, f"path,label\na.wav,{'x' * 200_000}\n")
+    assert len(found.kept("label")["a.wav"]) == 200_000
 
 
 def test_a_stray_quote_swallows_no_row(folder):
