@@ -1,8 +1,10 @@
 """The nouns that the steps pass to each other."""
 
 import functools
+import io
 from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Annotated, Literal, get_args
+from enum import IntEnum
+from typing import TYPE_CHECKING, Annotated, Any, BinaryIO, Literal, get_args
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -11,12 +13,27 @@ Kind = Literal["audio", "image"]
 KeptValue = int | float | str | list[int] | list[float] | None
 Features = dict[str, bytes | list[int]]
 
+READ_WHOLE_BYTES = 16 << 20
+"""A file up to this size is read in one call."""
+
 # How a field is held in a table of rows, where that is not as Python holds it.
 Int16 = Annotated[int, "int16"]
 Int32 = Annotated[int, "int32"]
 UInt64 = Annotated[int, "uint64"]
 Float32 = Annotated[float, "float32"]
 Repeated = Annotated[str, "dictionary"]
+
+
+class Status(IntEnum):
+    """What becomes of an input. Ingest gives the first three, and Plan the others."""
+
+    kept = 0
+    ignored = 1
+    rejected = 2
+    duplicate = 3
+    conflict = 4
+    leak = 5
+    undersampled = 6
 
 
 @dataclass(slots=True)
@@ -28,6 +45,8 @@ class Input:
     path: str = ""
     """The absolute path or URL to open. Empty where `data` is given."""
     data: bytes | None = None
+    offset: int | None = None
+    """Where its `size_bytes` start, if it is a part of that file, such as an archive's member."""
     size_bytes: int = 0
     version: str = ""
     """Changes when the file does: its modification time or etag."""
@@ -51,6 +70,20 @@ class Input:
     """Changes when the mask does: its size with its modification time or etag."""
     kept: dict[str, KeptValue] | None = None
     """The columns of `columns.keep`, typed. None is a missing value."""
+
+    def open(self) -> BinaryIO:
+        """Its bytes as a seekable file, wherever they lie. Close it."""
+        from beam_jobs import storage
+
+        if self.data is not None:
+            return io.BytesIO(self.data)
+        if self.offset is not None:
+            with storage.open_read(self.path) as file:
+                file.seek(self.offset)
+                return io.BytesIO(file.read(self.size_bytes))
+        if 0 < self.size_bytes <= READ_WHOLE_BYTES:
+            return io.BytesIO(storage.read_bytes(self.path))
+        return storage.open_read(self.path)
 
 
 @dataclass(slots=True)
@@ -155,7 +188,7 @@ MEASURES = [field.name for field in fields(Measures)]
 def row_schema() -> "pa.Schema":
     import pyarrow as pa
 
-    types = {
+    types: dict[Any, Any] = {
         bool: pa.bool_(),
         bytes: pa.binary(),
         str: pa.string(),

@@ -6,13 +6,14 @@ then `log(x + 1e-5)`.
 """
 
 import functools
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 # Any lower, and the rounding of a float32 FFT shows in the quiet bins beside a loud tone.
-POWER_FLOOR = 1e-5
+POWER_OFFSET = 1e-5
 # Spectra are made this many at a time, so that they stay in the cache however long the clip is.
 _BLOCK_FRAMES = 256
 
@@ -25,6 +26,11 @@ class LogMel:
     bins: int = 64
     frame_ms: float = 25.0
     hop_ms: float = 10.0
+
+    @classmethod
+    def of(cls, entry: Mapping[str, Any]) -> Self:
+        """From the feature's entry in a manifest."""
+        return cls(*(entry[key] for key in ("sample_rate_hz", "bins", "frame_ms", "hop_ms")))
 
     @property
     def frame_samples(self) -> int:
@@ -52,7 +58,7 @@ class LogMel:
         frames = np.lib.stride_tricks.sliding_window_view(mono, self.frame_samples)
         frames = frames[:: self.hop_samples]
 
-        window, bank = _window(self.frame_samples), _filter_bank(self)
+        window, bank = hann_window(self.frame_samples), filter_bank(self)
         mel = np.empty((len(frames), self.bins), np.float32)
         padded = np.zeros((min(len(frames), _BLOCK_FRAMES), self.fft_samples), np.float64)
         for start in range(0, len(frames), _BLOCK_FRAMES):
@@ -62,54 +68,19 @@ class LogMel:
             power = np.square(spectra.real)
             power += np.square(spectra.imag)
             np.matmul(power, bank, out=mel[start : start + len(block)])
-        mel += POWER_FLOOR
+        mel += POWER_OFFSET
         return np.log(mel, out=mel)
-
-    def __call__(self, audio: Any, lengths: Any = None) -> Any:
-        """The TensorFlow form, for a batch: `[batch, samples]` or `[batch, samples, channels]`.
-
-        Returns float32 `[batch, frames, bins]`. Given each clip's length in samples, the frames
-        past its end are 0, as the reader pads them.
-        """
-        import tensorflow as tf
-
-        mono = tf.cast(audio, tf.float32)
-        if mono.shape.rank not in (2, 3):
-            raise ValueError(
-                f"Audio must be [batch, samples] or [batch, samples, channels], not {mono.shape}. "
-                "For one clip, pass audio[None]."
-            )
-        if mono.shape.rank == 3:
-            mono = tf.reduce_mean(mono, axis=2)
-        if lengths is not None:
-            mono *= tf.sequence_mask(lengths, tf.shape(mono)[1], tf.float32)
-        mono = tf.pad(mono, [[0, 0], [0, tf.maximum(0, self.frame_samples - tf.shape(mono)[1])]])
-
-        frames = tf.signal.frame(mono, self.frame_samples, self.hop_samples)
-        spectra = tf.signal.rfft(frames * _window(self.frame_samples), [self.fft_samples])
-        power = tf.square(tf.math.real(spectra)) + tf.square(tf.math.imag(spectra))
-        mel = tf.math.log(tf.matmul(power, _filter_bank(self)) + POWER_FLOOR)
-        if lengths is not None:
-            mel *= tf.sequence_mask(self.lengths(lengths), tf.shape(mel)[1], tf.float32)[..., None]
-        return tf.ensure_shape(mel, [mono.shape[0], None, self.bins])
-
-    def lengths(self, samples: Any) -> Any:
-        """`frame_count` for a tensor of lengths."""
-        import tensorflow as tf
-
-        beyond_first = tf.nn.relu(tf.convert_to_tensor(samples) - self.frame_samples)
-        return 1 + beyond_first // self.hop_samples
 
 
 @functools.cache
-def _window(samples: int) -> np.ndarray:
+def hann_window(samples: int) -> np.ndarray:
     # `tf.signal` makes a window of odd length symmetric, even when asked for a periodic one.
     period = samples - samples % 2
     return (0.5 - 0.5 * np.cos(2 * np.pi * np.arange(samples) / period)).astype(np.float32)
 
 
 @functools.cache
-def _filter_bank(spec: LogMel) -> np.ndarray:
+def filter_bank(spec: LogMel) -> np.ndarray:
     """`[FFT bins, mel bins]`: triangles of height 1, evenly spaced on HTK's mel scale."""
     hertz = np.linspace(0, spec.sample_rate_hz / 2, spec.fft_samples // 2 + 1)
     mels = 1127 * np.log1p(hertz / 700)

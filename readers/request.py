@@ -1,5 +1,6 @@
 """One request to read: the options, settled and checked against the manifest."""
 
+import functools
 import warnings
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from .errors import DatasetError, OptionError
+from .format.features import Feature, feature_of, features_of
 from .format.identity import check_shards
 from .format.manifest import Manifest, SplitEntry, read_manifest
 from .format.shards import Shard, list_shards, stat_shard
@@ -29,7 +31,7 @@ class Request:
     options: Options
     """With the defaults that depend on the dataset filled in."""
     selection: Selection
-    features: dict[str, dict[str, Any]]
+    features: dict[str, Feature]
     """The stored features to decode, as these splits and the cache hold them."""
     fixed_lengths: dict[str, int | None]
     """For each sequence feature, the length of every example, or None if they differ."""
@@ -44,9 +46,9 @@ class Request:
     def image_size(self) -> tuple[int, int]:
         return self.options.image_size or _DEFAULT_IMAGE_SIZE
 
-    @property
-    def has_pictures(self) -> bool:
-        return "image" in self.features or "mask" in self.features
+    @functools.cached_property
+    def pictures(self) -> dict[str, Feature]:
+        return {name: f for name, f in self.features.items() if f.form == "picture"}
 
     @property
     def media_scaling(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
@@ -68,27 +70,24 @@ class Request:
 
 
 def _fixed_lengths(
-    features: Mapping[str, dict[str, Any]], splits: list[SplitEntry]
+    features: Mapping[str, Feature], kind: str, splits: list[SplitEntry]
 ) -> dict[str, int | None]:
-    lengths = {}
-    for name, feature in features.items():
-        if feature["type"] == "audio":
-            frames = {split.get("frames") for split in splits}
-            lengths[name] = feature.get("frames") or (frames.pop() if len(frames) == 1 else None)
-        elif feature["type"] == "log_mel":
-            lengths[name] = feature.get("frames")
-        elif feature["type"].startswith("list"):
-            lengths[name] = None if feature.get("missing") else feature.get("length")
+    lengths = {name: f.length for name, f in features.items() if f.form == "sequence"}
+    # Some splits' media may have one length where the whole dataset's has not.
+    if kind in lengths and len(frames := {split.get("frames") for split in splits}) == 1:
+        lengths[kind] = lengths[kind] or frames.pop()
     return lengths
 
 
-def _bucketed(options: Options, fixed_lengths: Mapping[str, int | None]) -> str | None:
+def _bucketed(
+    options: Options, features: Mapping[str, Feature], fixed_lengths: Mapping[str, int | None]
+) -> str | None:
     if not options.buckets:
         return None
     varying = [name for name, length in fixed_lengths.items() if length is None]
     if not varying:
         raise OptionError("buckets groups examples by length, but nothing that is read varies.")
-    return next((name for name in ("audio", "log_mel") if name in varying), varying[0])
+    return next((name for name in varying if features[name].is_packed), varying[0])
 
 
 def _settle_images(options: Options, manifest: Manifest) -> Options:
@@ -106,9 +105,9 @@ def _settle_images(options: Options, manifest: Manifest) -> Options:
     )
 
 
-def _as_read(feature: dict[str, Any], options: Options) -> dict[str, Any]:
-    decoded = options.cache and feature["type"] in ("image", "mask")
-    return feature | {"formats": ["raw"]} if decoded else feature
+def _as_read(feature: Feature, options: Options) -> Feature:
+    is_decoded = options.cache and feature.form == "picture"
+    return replace(feature, formats=("raw",)) if is_decoded else feature
 
 
 def _checked(data: Metadata, shards: list[Shard], options: Options) -> list[Shard]:
@@ -128,7 +127,7 @@ def _doubts(
     bucketed: str | None,
 ) -> Iterator[str]:
     """What would train without an error, and yet not as the user means it to."""
-    if bucketed and bucketed not in ("audio", "log_mel"):
+    if bucketed and not feature_of(data.features[bucketed]).is_packed:
         media = data.features[data.kind]
         uniform = media.get("frames") or (media.get("formats") == ["raw"] and media.get("size_px"))
         if not uniform:
@@ -182,9 +181,10 @@ def make_request(
             "interleave order, pass cache, or rebuild with shards.compression=none."
         )
     selection = select(data, splits, options)
-    features = {name: _as_read(manifest["features"][name], options) for name in selection.stored}
-    lengths = _fixed_lengths(features, data._described(splits))
-    bucketed = _bucketed(options, lengths)
+    stored = features_of(manifest["features"])
+    features = {name: _as_read(stored[name], options) for name in selection.stored}
+    lengths = _fixed_lengths(features, data.kind, data._described(splits))
+    bucketed = _bucketed(options, features, lengths)
     shards = _checked(data, shards, options)
     for doubt in _doubts(data, splits, options, selection, bucketed):
         warnings.warn(doubt, stacklevel=4)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .errors import OptionError, unknown
+from .format.features import features_of
 from .format.manifest import target_feature
 from .format.transform import Batch, check_fitted, transform_outputs
 from .metadata import Metadata
@@ -24,17 +25,6 @@ class Selection:
     weighted_by: str | None
     """The feature whose values select the weights."""
     weights: np.ndarray | None
-
-
-def companion(name: str, feature: Mapping[str, Any]) -> str | None:
-    """What comes with a feature that varies in length, or that cannot show a gap by itself."""
-    kind = feature["type"]
-    if kind in ("audio", "log_mel"):
-        return None if feature.get("frames") else f"{name}_length"
-    if kind.startswith("list"):
-        varies = feature.get("length") is None or feature.get("missing")
-        return f"{name}_length" if varies else None
-    return f"{name}_present" if kind == "int" and feature.get("missing") else None
 
 
 def media_and_target(data: Metadata) -> tuple[str, str | None]:
@@ -87,8 +77,8 @@ def _weighting(
 
 
 def select(data: Metadata, splits: tuple[str, ...], options: Options) -> Selection:
-    features = data.features
-    companions = {name: companion(name, feature) for name, feature in features.items()}
+    features = features_of(data.features)
+    companions = {name: feature.companion(name) for name, feature in features.items()}
     needs: dict[str, tuple[str, ...]] = {name: (name,) for name in features}
     needs |= {extra: (name,) for name, extra in companions.items() if extra}
     added = (
@@ -97,7 +87,7 @@ def select(data: Metadata, splits: tuple[str, ...], options: Options) -> Selecti
     for name in features.keys() & added:
         raise OptionError(f"The kept column {name!r} has a name that pad and weights use.")
     needs |= dict.fromkeys(added, ())
-    default = [name for name in features if features[name]["type"] not in ("string", "shape")]
+    default = [n for n, f in features.items() if f.dtype != "string" and n != "image_shape"]
     if options.normalize:
         outputs = transform_outputs(data.manifest)
         outputs = {name: made for name, made in outputs.items() if features.keys() >= set(made)}

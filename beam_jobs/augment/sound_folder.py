@@ -80,7 +80,8 @@ class SoundFolder:
 
     def _decode(self, file: Entry) -> Sound:
         from beam_jobs.media.audio.stored import decode_audio
-        from beam_jobs.media.convert import Skipped, convert_file
+        from beam_jobs.media.convert import convert_file
+        from beam_jobs.media.medium import Skipped
 
         path = f"{self.path}/{file.name}"
         if file.problem:

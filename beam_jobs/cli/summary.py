@@ -3,6 +3,7 @@
 import json
 import shutil
 import textwrap
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from beam_jobs.cli.table import table
@@ -132,7 +133,7 @@ def _counts(manifest: Manifest, limit: int) -> list[str]:
 
 
 def _balance(manifest: Manifest) -> list[str]:
-    splits = manifest["splits"].values()
+    splits: Collection[Mapping[str, Any]] = manifest["splits"].values()
     if not (manifest["classes"] and all("imbalance_ratio" in split for split in splits)):
         return []
     rows = [["", *manifest["splits"]]]
@@ -195,7 +196,7 @@ def _spread(histogram: dict[str, list]) -> str:
 
 def _weights(manifest: Manifest) -> list[str]:
     name = main_split(manifest)
-    split = manifest["splits"][name]
+    split: Mapping[str, Any] = manifest["splits"][name]
     weights = split.get("class_weights")
     if not (weights and manifest["classes"]):
         return []
@@ -215,7 +216,7 @@ def _features(manifest: Manifest) -> list[str]:
             for key, value in feature.items()
             if key != "type" and (value or (key, value) == ("ignore_index", 0))
         }
-        fitted = manifest.get("normalization", {}).get(name, {})
+        fitted: Mapping[str, Any] = manifest.get("normalization", {}).get(name, {})
         facts |= {key: _numbers(values) for key, values in fitted.items()}
         details = "".join(f", {key} {value}" for key, value in facts.items())
         lines.append(printable(f"  {name}: {feature['type']}{details}"))

@@ -13,7 +13,7 @@ from readers.format.side_files import find_damage, side_files
 def is_current(job: Job, old: Manifest, made_from: str, out_name: str) -> bool:
     """Whether OUT is what this build would write. If not, it may be replaced only when asked."""
     is_same = old.get("made_from") == made_from
-    damaged = _first_damaged(job.out, old, read=job.update) if is_same else None
+    damaged = first_damaged(job.out, old, read=job.update) if is_same else None
     if is_same and not damaged and job.update and old["inputs"]["rejected"]:
         return not has_unread_files(storage.read_bytes(f"{job.out}/{SKIPPED_FILE}"))
     if (is_same and not damaged) or job.overwrite or job.update:
@@ -34,7 +34,7 @@ def occupied(out_name: str, cause: str) -> UsageError:
     )
 
 
-def _first_damaged(out: str, manifest: Manifest, *, read: bool) -> str | None:
+def first_damaged(out: str, manifest: Manifest, *, read: bool) -> str | None:
     """A file that an update would write again: the manifest, a side file, a shard or an index.
 
     Shards and indexes are `read` for an update, and else judged by their presence and size.

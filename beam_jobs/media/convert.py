@@ -1,27 +1,19 @@
-"""From a file to its examples: recognises it, and hands it to the converter of its kind."""
+"""From a file to its examples: recognises it, and hands it to its `Medium`."""
 
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import BinaryIO
 
 from xxhash import xxh3_64_intdigest
 
-from beam_jobs import storage
 from beam_jobs.errors import Rejected
-from beam_jobs.media.audio import convert as audio
-from beam_jobs.media.limits import check_image_file
-from beam_jobs.media.outcomes import Converted, Skipped
+from beam_jobs.media.medium import MEDIA, Outcomes, Skipped, medium_of
 from beam_jobs.media.sniff import HEAD_BYTES, KIND_OF_FORMAT, kind_of_name, sniff_format
-from beam_jobs.model import Input
+from beam_jobs.model import READ_WHOLE_BYTES, Input
 from beam_jobs.recipe import Recipe
 
-__all__ = ["Converted", "Skipped", "convert_file", "exact_hash"]
-
-_READ_WHOLE_BYTES = 16 << 20
 _MIDDLE_BYTES = 256 << 10
 _A_FILE_OF = {"audio": "audio", "image": "an image"}
-
-Outcomes = Iterator[tuple[int, Converted | Skipped]]
 
 
 def convert_file(inputs: Sequence[Input], recipe: Recipe) -> Outcomes:
@@ -37,35 +29,26 @@ def convert_file(inputs: Sequence[Input], recipe: Recipe) -> Outcomes:
     kind = ""
     skipped: set[int] = set()
     try:
-        data = first.data
-        if data is None and 0 < first.size_bytes <= _READ_WHOLE_BYTES:
-            data = storage.read_bytes(first.path)
-        with storage.open_read(first.path) if data is None else io.BytesIO(data) as file:
+        with first.open() as file:
             head = file.read(HEAD_BYTES)
             file_format = sniff_format(head)
             if head[4:12] == b"ftypqt  " and _should_be_audio(first, recipe):
                 file_format = "mp4"
             kind = KIND_OF_FORMAT.get(file_format, "")
-            if kind not in _A_FILE_OF:
+            if kind not in MEDIA:
                 for index, item in enumerate(inputs):
                     yield index, _skip_other(item, head, file_format, recipe)
                 return
             outcomes: Outcomes
-            file_hash = _file_hash(data, head, file)
+            file_hash = _file_hash(head, file)
             if recipe.source.kind not in (None, kind):
                 reason = f"{_A_FILE_OF[kind]}, in a dataset of kind {recipe.source.kind}"
                 outcomes = (
                     (index, Skipped("rejected" if item.named else "ignored", reason, kind))
                     for index, item in enumerate(inputs)
                 )
-            elif kind == "audio":
-                outcomes = audio.convert_audio(file, head, file_format, inputs, recipe)
             else:
-                from beam_jobs.media.image import convert as image
-
-                outcomes = image.convert_image(
-                    data or _read_image(file), file_format, inputs, recipe
-                )
+                outcomes = medium_of(kind).convert(file, head, file_format, inputs, recipe)
             for index, outcome in outcomes:
                 if isinstance(outcome, Skipped):
                     skipped.add(index)
@@ -85,28 +68,13 @@ def convert_file(inputs: Sequence[Input], recipe: Recipe) -> Outcomes:
             yield index, Skipped("rejected", reason, kind)
 
 
-def exact_hash(path: str, recipe: Recipe) -> tuple[int, int]:
-    """The content hash of an image's full pixels, for one that was decoded at reduced scale.
-
-    (0, 0), which equals nothing, if the file can no longer be read.
-    """
-    from beam_jobs.media.image import convert as image
-    from beam_jobs.media.image import decoders as image_decoders
-
-    try:
-        data = storage.read_bytes(path)
-        return image.content_hash(image_decoders.decode_picture(data, sniff_format(data), None))
-    except (Rejected, OSError):
-        return 0, 0
-
-
-def _file_hash(data: bytes | None, head: bytes, file: BinaryIO) -> int:
+def _file_hash(head: bytes, file: BinaryIO) -> int:
     """A file too large to be read whole is known by its size, its head and its middle."""
     size_bytes = file.seek(0, io.SEEK_END)
-    if size_bytes > _READ_WHOLE_BYTES:
+    if size_bytes > READ_WHOLE_BYTES:
         file.seek(size_bytes // 2)
         data = head + file.read(_MIDDLE_BYTES)
-    elif data is None:
+    else:
         file.seek(0)
         data = file.read()
     file.seek(len(head))
@@ -119,16 +87,10 @@ def _should_be_audio(item: Input, recipe: Recipe) -> bool:
     return is_asked_for or "audio" in (recipe.source.kind, kind_of_name(item.path or item.source))
 
 
-def _read_image(file: BinaryIO) -> bytes:
-    check_image_file(file.seek(0, io.SEEK_END))
-    file.seek(0)
-    return file.read()
-
-
 def _skip_other(item: Input, head: bytes, file_format: str, recipe: Recipe) -> Skipped:
     """Something that should have been media is rejected. Anything else is ignored."""
     promised = kind_of_name(item.path or item.source)
-    wanted = promised in _A_FILE_OF and recipe.source.kind in (None, promised)
+    wanted = promised in MEDIA and recipe.source.kind in (None, promised)
     status = "rejected" if item.named or wanted else "ignored"
     start = head[:256].lstrip().lower()
     if not head:

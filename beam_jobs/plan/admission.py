@@ -8,8 +8,9 @@ from typing import cast
 import numpy as np
 
 from beam_jobs.errors import BuildError, UsageError
-from beam_jobs.model import Kind
-from beam_jobs.plan.ledger import Ledger, Status
+from beam_jobs.media.medium import medium_of
+from beam_jobs.model import Kind, Status
+from beam_jobs.plan.ledger import Ledger
 from beam_jobs.recipe import Recipe
 from beam_jobs.wording import counted
 
@@ -27,14 +28,15 @@ def find_kind(ledger: Ledger) -> Kind:
     found = {name: code for code, name in enumerate(names.to_pylist()) if counts[code]}
     if len(found) == 1:
         return cast(Kind, next(iter(found)))
-    audio, image = (
-        f"{counted(counts[found[kind]], noun)} (such as "
+    kinds = sorted(found)
+    held = (
+        f"{counted(counts[found[kind]], medium_of(kind).file_noun)} (such as "
         f"{ledger.source_of((kept & (codes == found[kind])).argmax())})"
-        for kind, noun in [("audio", "audio file"), ("image", "image")]
+        for kind in kinds
     )
     raise UsageError(
-        f"The source holds both {audio} and {image}, and a dataset holds one kind. "
-        "Choose with --set source.kind=audio or --set source.kind=image."
+        f"The source holds both {' and '.join(held)}, and a dataset holds one kind. "
+        f"Choose with {' or '.join(f'--set source.kind={kind}' for kind in kinds)}."
     )
 
 

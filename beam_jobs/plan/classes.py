@@ -10,9 +10,10 @@ from typing import Literal
 import numpy as np
 
 from beam_jobs.errors import BuildError, UsageError
+from beam_jobs.model import Status
 from beam_jobs.plan import columns
-from beam_jobs.plan.ledger import Ledger, Status
-from beam_jobs.plan.runs import spans, tally
+from beam_jobs.plan.ledger import Ledger
+from beam_jobs.plan.runs import count_distinct, spans
 from beam_jobs.recipe import Recipe
 from beam_jobs.wording import counted, listed
 
@@ -89,7 +90,7 @@ def find_classes(ledger: Ledger, recipe: Recipe, earlier: Sequence[str]) -> Labe
 
     lost = codes[(ids < 0) & (ledger.status[owners] == Status.rejected)]
     if fixed is None and len(lost):
-        gone = sorted(names[code] for code in tally(lost)[0])
+        gone = sorted(names[code] for code in count_distinct(lost)[0])
         ledger.warn(
             "missing_class",
             f"No class is made of {listed(list(map(repr, gone)))}: every "
@@ -139,7 +140,7 @@ def _list_items(ledger: Ledger, column: str) -> tuple[np.ndarray, np.ndarray, np
 
 
 def _distinct_pairs(owners: np.ndarray, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    pairs = tally(owners.astype(np.int64) << 32 | ids)[0]
+    pairs = count_distinct(owners.astype(np.int64) << 32 | ids)[0]
     return (pairs >> 32).astype(np.int32), pairs.astype(np.int32)
 
 

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from beam_jobs.model import Status
 from beam_jobs.plan.classes import Labelling
 from beam_jobs.plan.draws import fold, mix
-from beam_jobs.plan.ledger import TRAIN, Ledger, Status
+from beam_jobs.plan.ledger import TRAIN, Ledger
 from beam_jobs.plan.reduced import ContentHash, replace_hashes
 from beam_jobs.plan.runs import find_runs, repeated
 from beam_jobs.recipe import Recipe

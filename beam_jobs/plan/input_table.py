@@ -3,8 +3,9 @@
 import numpy as np
 import pyarrow as pa
 
+from beam_jobs.model import Status
 from beam_jobs.plan import columns
-from beam_jobs.plan.ledger import Ledger, Status
+from beam_jobs.plan.ledger import Ledger
 from beam_jobs.plan.splits import Splits
 
 _UNDERSAMPLED = "left out of train to reach balance.target"

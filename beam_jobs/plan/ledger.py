@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from enum import IntEnum
 
 import numpy as np
 import pyarrow as pa
 
-from beam_jobs.model import Notice
+from beam_jobs.model import Notice, Status
 from beam_jobs.plan import columns
 from beam_jobs.plan.draws import derive
 from beam_jobs.plan.runs import count_up, find_runs, spans
@@ -19,16 +18,6 @@ _TIE_BREAKERS = (
     *("source", "status", "reason", "split", "label", "labels", "group", "kept"),
     *("content_high", "content_low", "mask_hash", "start_s", "end_s"),
 )
-
-
-class Status(IntEnum):
-    kept = 0
-    ignored = 1
-    rejected = 2
-    duplicate = 3
-    conflict = 4
-    leak = 5
-    undersampled = 6
 
 
 @dataclass

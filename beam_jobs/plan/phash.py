@@ -11,7 +11,7 @@ from itertools import combinations, pairwise
 
 import numpy as np
 
-from beam_jobs.plan.runs import count_up, find_runs, positions_of, spans, tally
+from beam_jobs.plan.runs import count_distinct, count_up, find_runs, positions_of, spans
 
 MAX_DISTANCE = 4
 
@@ -32,12 +32,12 @@ class NearPairs:
 
 def find_near_pairs(looks: np.ndarray) -> NearPairs:
     """The pairs of positions whose hashes differ in at most `MAX_DISTANCE` bits, each once."""
-    values, sizes = tally(looks)
+    values, sizes = count_distinct(looks)
     lower, higher, complete = _near_values(values)
     shared = np.flatnonzero(sizes > 1)
     if not len(lower) and not len(shared):
         return NearPairs(lower, higher, complete)
-    involved = tally(np.concatenate([lower, higher, shared]))[0]
+    involved = count_distinct(np.concatenate([lower, higher, shared]))[0]
     lower, higher, shared = (np.searchsorted(involved, part) for part in (lower, higher, shared))
     values, sizes = values[involved], sizes[involved]
     members = positions_of(looks, values)

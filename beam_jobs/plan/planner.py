@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
-from beam_jobs.model import Kind, Notice
+from beam_jobs.model import Kind, Notice, Status
 from beam_jobs.plan import columns
 from beam_jobs.plan.admission import check_rejections, find_kind, require_inputs
 from beam_jobs.plan.classes import Labelling, Task, find_classes
@@ -15,7 +15,7 @@ from beam_jobs.plan.duplicates import drop_duplicates
 from beam_jobs.plan.groups import link_inputs
 from beam_jobs.plan.history import Previous
 from beam_jobs.plan.input_table import sort_inputs, tabulate_inputs
-from beam_jobs.plan.ledger import Ledger, Status, open_ledger
+from beam_jobs.plan.ledger import Ledger, open_ledger
 from beam_jobs.plan.near_duplicates import (
     NearDuplicate,
     find_near_duplicates,

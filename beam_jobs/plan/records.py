@@ -7,11 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from beam_jobs.errors import UsageError
+from beam_jobs.model import Status
 from beam_jobs.plan import columns
 from beam_jobs.plan.balance import rebalance
 from beam_jobs.plan.classes import Labelling
 from beam_jobs.plan.draws import derive, mix
-from beam_jobs.plan.ledger import TRAIN, Ledger, Status
+from beam_jobs.plan.ledger import TRAIN, Ledger
 from beam_jobs.plan.runs import count_up, repeated
 from beam_jobs.plan.sharding import deal
 from beam_jobs.plan.splits import Splits

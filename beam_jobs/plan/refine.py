@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from beam_jobs.plan.runs import tally
+from beam_jobs.plan.runs import count_distinct
 
 if TYPE_CHECKING:
     from beam_jobs.plan.stratify import Groups
@@ -156,7 +156,7 @@ class Search:
                 swapping = True
 
     def _visit(self, block: _Block, swapping: bool) -> None:
-        classes = tally(block.classes)[0]
+        classes = count_distinct(block.classes)[0]
         if self._is_settled(classes, _CLOSE_AFTER_MOVES):
             return
         penalty, error = self._price_moves(block)

@@ -35,7 +35,7 @@ def find_runs(*columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return starts, np.diff(starts, append=len(columns[0]))
 
 
-def tally(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def count_distinct(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The distinct values, ascending, and their counts. Faster than `np.unique` on integers."""
     values = np.sort(values)
     starts, sizes = find_runs(values)
@@ -78,7 +78,7 @@ def positions_of(keys: np.ndarray, wanted: np.ndarray) -> np.ndarray:
 def components(count: int, left: np.ndarray, right: np.ndarray) -> np.ndarray:
     """For each of `count` items, the lowest item that links from `left` to `right` join it to."""
     root = np.arange(count, dtype=np.int32)
-    linked = tally(np.concatenate([left, right]))[0]
+    linked = count_distinct(np.concatenate([left, right]))[0]
     while len(left):
         np.minimum.at(root, np.maximum(left, right), np.minimum(left, right).astype(np.int32))
         while (root[linked] != (above := root[root[linked]])).any():

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from beam_jobs.errors import BuildError, UsageError
+from beam_jobs.model import Status
 from beam_jobs.plan.classes import Labelling, natural_key
 from beam_jobs.plan.history import Previous, pin_inputs
-from beam_jobs.plan.ledger import TRAIN, Ledger, Status
+from beam_jobs.plan.ledger import TRAIN, Ledger
 from beam_jobs.plan.runs import find_runs, order_by
 from beam_jobs.plan.stratify import Groups, split_groups
 from beam_jobs.recipe import Recipe

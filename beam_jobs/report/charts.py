@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import leather
 from markupsafe import Markup
 
-from beam_jobs.report.colours import ACCENT
+from beam_jobs.media.palette import ACCENT
 from beam_jobs.wording import printable
 
 _WIDTH, _HEIGHT, _BAR_HEIGHT = 360, 200, 19

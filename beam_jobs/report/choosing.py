@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from beam_jobs.media.medium import medium_of
 from beam_jobs.plan import Plan, columns
 from beam_jobs.plan.runs import repeated, spans
 from beam_jobs.recipe import Recipe
@@ -19,12 +20,8 @@ from beam_jobs.recipe import Recipe
 Exhibit = dict[str, Any]
 """One example: `source`, `label`, `split`, and its `place` (pack, offset, length)."""
 
-_CLASSES = {"image": 24, "audio": 16}
-_EXAMPLES = {"image": 48, "audio": 32}
 _MOST_OF_A_CLASS = 6
 _MASKS = 12
-_AUGMENTED = {"image": 5, "audio": 3}
-_COPIES = {"image": 5, "audio": 3}
 _PAIRS = 4
 _SKIPPED = {"rejected": 25, "leak": 5, "conflict": 5, "duplicate": 5, "ignored": 5}
 _MIX_SHARDS, _MIX_CLASSES, _MIX_RECORDS = 40, 12, 50_000
@@ -59,7 +56,7 @@ def choose(rows: pa.Table, plan: Plan, splits: dict[str, Any], recipe: Recipe) -
 
 class _Chooser:
     def __init__(self, rows: pa.Table, plan: Plan) -> None:
-        self._rows, self._plan = rows, plan
+        self._rows, self._plan, self._medium = rows, plan, medium_of(plan.kind)
         lists = rows["mask_ids"] if plan.task == "mask" else plan.labels_ids
         self._sizes: np.ndarray | None = None
         if lists is not None:
@@ -70,9 +67,9 @@ class _Chooser:
     def examples(self, ranked: list[int]) -> list[dict[str, Any]]:
         """Some of each class; with many classes, of the commonest and the rarest."""
         plan = self._plan
-        most = _CLASSES[plan.kind]
+        most = self._medium.classes_shown
         shown = ranked if len(ranked) <= most else ranked[: most // 2] + ranked[-most // 2 :]
-        first = _distinct(plan.records.row[:_CHUNK], _EXAMPLES[plan.kind] // 2)
+        first = _distinct(plan.records.row[:_CHUNK], most)
         if plan.task == "mask":
             # A mask has many classes, so the rarest choose first and the others mostly follow.
             found = self._first_of_each(shown[::-1], 1)
@@ -81,7 +78,7 @@ class _Chooser:
         if not shown:
             return [{"class": None, "items": self._exhibits(first)}]
         # An even number fills the rows of a phone.
-        each = min(_MOST_OF_A_CLASS, _EXAMPLES[plan.kind] // len(shown) // 2 * 2)
+        each = min(_MOST_OF_A_CLASS, 2 * most // len(shown) // 2 * 2)
         found = self._first_of_each(sorted(shown), each)
         items = iter(self._exhibits(list(itertools.chain(*found.values()))))
         return [
@@ -91,16 +88,16 @@ class _Chooser:
 
     def augmented(self, recipe: Recipe) -> list[Exhibit]:
         """Originals, each with the (draw, mirrored) of some of its stored copies as `copies`."""
-        records, kind = self._plan.records, self._plan.kind
+        records, most = self._plan.records, self._medium.copies_shown
         if not (recipe.augment.ops or recipe.augment.mirror):
             return []
         made = records.mirrored | ((records.draw > 0) & bool(recipe.augment.ops))
-        rows = _distinct(records.row[np.flatnonzero(made)[:_CHUNK]], _AUGMENTED[kind])
+        rows = _distinct(records.row[np.flatnonzero(made)[:_CHUNK]], most)
         exhibits = self._exhibits(rows)
         for row, exhibit in zip(rows, exhibits, strict=True):
             own = made & (records.row == row)
             copies = zip(records.draw[own].tolist(), records.mirrored[own].tolist(), strict=True)
-            exhibit["copies"] = sorted(copies)[: _COPIES[kind]]
+            exhibit["copies"] = sorted(copies)[:most]
         return exhibits
 
     def pairs(self, by_status: dict[str, np.ndarray]) -> list[dict[str, Any]]:
@@ -117,7 +114,7 @@ class _Chooser:
         for topic, one, two in [
             # A table may name one file twice.
             *((s, at, next((p for p in places[o] if p != at), at)) for s, at, o in named),
-            *(("kept", *pair) for pair in self._kept_twins()),
+            *(("kept", *pair) for pair in self._kept_duplicates()),
             *(("near", places[pair.source][0], places[pair.other][0]) for pair in near),
         ]:
             found.setdefault(topic, {}).setdefault(frozenset((one, two)), (one, two))
@@ -184,7 +181,7 @@ class _Chooser:
                 wanted[id_] = len(found[id_]) < count
         return found
 
-    def _kept_twins(self) -> Iterator[tuple[int, int]]:
+    def _kept_duplicates(self) -> Iterator[tuple[int, int]]:
         """Equal inputs that both stay: the recipe says so, or they are held out."""
         if not any(n.topic in ("duplicate", "conflict", "leak") for n in self._plan.notices):
             return
@@ -192,8 +189,8 @@ class _Chooser:
         stored = np.flatnonzero((self._plan.split_ids[self._plan.input_rows] >= 0) & (high != 0))
         first: dict[tuple[int, int], int] = {}
         for place in np.sort(stored[repeated(high[stored])])[:_CHUNK].tolist():
-            if (twin := first.setdefault((high[place], low[place]), place)) != place:
-                yield twin, place
+            if (earlier := first.setdefault((high[place], low[place]), place)) != place:
+                yield earlier, place
 
     def _places(self, sources: list[str]) -> dict[str, list[int]]:
         places: dict[str, list[int]] = {source: [] for source in sources}

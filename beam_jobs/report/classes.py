@@ -1,13 +1,13 @@
 """The report's class counts and weights, for two classes or for tens of thousands."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from jinja2.utils import htmlsafe_json_dumps
 
+from beam_jobs.media.palette import ACCENT, MUTED
 from beam_jobs.report import charts
-from beam_jobs.report.colours import ACCENT, MUTED
 from beam_jobs.report.pages import clip
 from beam_jobs.wording import printable
 from readers.format.manifest import Manifest, main_split
@@ -51,7 +51,7 @@ def describe_classes(manifest: Manifest, searchable: bool) -> dict[str, Any] | N
     }
 
 
-def _columns(splits: dict[str, Any], main_name: str, main: dict[str, Any]) -> list[_Column]:
+def _columns(splits: dict[str, Any], main_name: str, main: Mapping[str, Any]) -> list[_Column]:
     group = "Masks that hold it" if "pixel_counts" in main else "Examples"
     columns = []
     for name, split in splits.items():

@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+from beam_jobs.media.figure import Figure
+from beam_jobs.media.medium import medium_of
 from beam_jobs.model import Kind
 from beam_jobs.recipe import Recipe
-from beam_jobs.report.figures import Figure, copy_title, draw
-from beam_jobs.workdir.packs import decode_features
+from beam_jobs.workdir.packs import Place, decode_features
 
-Place = tuple[str, int, int]
 Read = Callable[[list[Place]], Iterable[bytes]]
 
 # The pairs and the copies have their share, and the classes get what is left.
@@ -36,6 +36,10 @@ class Gallery:
     augmented: list[Strip] = field(default_factory=list)
     examples: list[Strip] = field(default_factory=list)
     failures: int = 0
+
+
+def copy_title(draw: int, mirrored: bool) -> str:
+    return (f"copy {draw}" if draw else "original") + ", mirrored" * mirrored
 
 
 def shown_mask_ids(strips: Iterable[Strip]) -> list[int]:
@@ -140,6 +144,6 @@ class _Drawer:
         return decode_features(self._payloads[tuple(item["place"])])
 
     def _figure(self, features: dict[str, Any], title: str, *notes: str) -> Figure:
-        figure = draw(features, self._recipe)
+        figure = medium_of(self._kind).draw(features, self._recipe)
         figure.title, figure.note = title, " · ".join(filter(None, notes))
         return figure

@@ -12,7 +12,7 @@ import jinja2
 import tomli_w
 from markupsafe import Markup
 
-from beam_jobs.report.colours import colour
+from beam_jobs.media.palette import colour
 from beam_jobs.wording import counted, printable_lines, sized
 
 _TEMPLATES = Path(__file__).with_name("templates")

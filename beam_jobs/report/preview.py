@@ -8,21 +8,20 @@ from typing import Any
 
 from beam_jobs import sources
 from beam_jobs.errors import BuildError
-from beam_jobs.media.convert import Converted, Skipped, convert_file
+from beam_jobs.media.convert import convert_file
+from beam_jobs.media.medium import Converted, Skipped, medium_of
 from beam_jobs.model import Input, Kind, Notice
 from beam_jobs.recipe import Recipe
 from beam_jobs.recipe.checks import check_for_kind, idle_keys
 from beam_jobs.recipe.sections import held_out_shares
 from beam_jobs.recipe.transform_checks import check_transform
 from beam_jobs.report import charts, pages
-from beam_jobs.report.figures import copy_title, draw
-from beam_jobs.report.gallery import PAGE_BYTES, Strip, shown_mask_ids
+from beam_jobs.report.gallery import PAGE_BYTES, Strip, copy_title, shown_mask_ids
 from beam_jobs.report.redaction import Redactor
 from beam_jobs.sources.walk import likely_kind
 from beam_jobs.wording import counted
 
 SAMPLES = 16
-_COPIES = {"image": 5, "audio": 3}
 _LISTED_PARTS, _LISTED_INPUTS = 200, 10_000
 _WINDOWS = 30
 _MOST_BARS = 20
@@ -139,12 +138,12 @@ def _rejections(listing: _Listing) -> list[Notice]:
 
 def _wanted(kind: Kind, recipe: Recipe) -> list[tuple[int, bool]]:
     """The original, and its first copies."""
-    augment = recipe.augment
+    augment, most = recipe.augment, medium_of(kind).copies_shown
     draws = augment.copies if augment.ops else 0
     if augment.ops and recipe.balance.strategy == "oversample":
-        draws = _COPIES[kind]  # How many it gets depends on the size of its class.
+        draws = most  # How many it gets depends on the size of its class.
     mirrors = (False, True) if augment.mirror else (False,)
-    return list(itertools.product(range(min(draws, 9) + 1), mirrors))[: _COPIES[kind] + 1]
+    return list(itertools.product(range(min(draws, 9) + 1), mirrors))[: most + 1]
 
 
 def _strips(samples: list[tuple[Input, Converted, int]], recipe: Recipe) -> list[Strip]:
@@ -159,7 +158,7 @@ def _strips(samples: list[tuple[Input, Converted, int]], recipe: Recipe) -> list
             from beam_jobs.augment import make_copies
 
             made = make_copies(first.features, name, wanted, first.kind, recipe)
-        figures = [draw(features, recipe) for features in made]
+        figures = [medium_of(first.kind).draw(features, recipe) for features in made]
         for figure, copy in zip(figures, wanted, strict=True):
             figure.title = copy_title(*copy)
         room -= sum(figure.size_bytes for figure in figures)

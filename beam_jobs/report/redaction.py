@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 from beam_jobs.wording import printable
 
@@ -26,7 +27,7 @@ class Redactor:
     def text(self, text: str) -> str:
         return self._folders.sub(self._shorten, text)
 
-    def notice(self, notice: Mapping[str, str]) -> dict[str, str]:
+    def notice(self, notice: Mapping[str, Any]) -> dict[str, str]:
         return {**notice, "message": self.text(notice["message"])}
 
     def _shorten(self, found: re.Match[str]) -> str:

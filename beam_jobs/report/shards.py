@@ -3,9 +3,9 @@
 import itertools
 from typing import Any
 
+from beam_jobs.media.palette import MUTED, colour
 from beam_jobs.report import charts
 from beam_jobs.report.charts import Box, Chart
-from beam_jobs.report.colours import MUTED, colour
 from beam_jobs.report.pages import size
 from readers.format.manifest import Manifest
 

@@ -2,6 +2,7 @@
 
 import json
 import logging
+from collections.abc import Mapping
 from typing import Any
 
 from beam_jobs.recipe import Recipe
@@ -116,7 +117,7 @@ def _reading(manifest: Manifest) -> str:
     return f"{json.dumps(names[:-1], ensure_ascii=False)}, 32, shuffle=True"
 
 
-def _split(name: str, split: dict[str, Any]) -> dict[str, Any]:
+def _split(name: str, split: Mapping[str, Any]) -> dict[str, Any]:
     def span(key: str, format_: Any) -> str:
         values = [shard[key] for shard in split["shards"]]
         return " to ".join(dict.fromkeys(map(format_, (min(values), max(values)))))

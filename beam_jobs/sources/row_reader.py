@@ -92,7 +92,7 @@ class RowReader:
         self, file: File, reason: str, status: Literal["ignored", "rejected"] = "ignored"
     ) -> Input:
         source = self.part.prefix + as_utf8(file.name)
-        return Input(source, file.path, None, file.size_bytes, file.version, status, reason)
+        return Input(source, file.path, None, None, file.size_bytes, file.version, status, reason)
 
     def why_ignored(self, file: File) -> str:
         """A licence that fits no pattern is no fault, where a clip that fits none is."""

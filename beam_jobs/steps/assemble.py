@@ -11,8 +11,8 @@ import pyarrow as pa
 import xxhash
 
 from beam_jobs import storage
-from beam_jobs.dataset.features import Extent, joint_extent
 from beam_jobs.errors import lost_by_runner
+from beam_jobs.media.medium import Shape, shared_shape
 from beam_jobs.steps.augment import Piece
 from beam_jobs.steps.plan import ShardTask
 from beam_jobs.workdir.arrow_files import read_table
@@ -23,6 +23,7 @@ from readers.format.checksums import FileChecksum
 from readers.format.example import bytes_entry, example_header, ints_entry
 from readers.format.framing import FRAME_BYTES, compressing, write_record
 from readers.format.index import encode_index
+from readers.format.manifest import ShardEntry
 
 _WRITE_BYTES = 1 << 20
 _SYNC_BYTES = 8 << 20
@@ -33,9 +34,11 @@ class Assembled:
     task: ShardTask
     staged: str
     """The shard is this name in the work folder with ".tfrecord", and its index with ".npy"."""
-    entry: dict[str, Any]
-    """The manifest's entry for the shard."""
-    extent: Extent
+    entry: ShardEntry
+    uniform: Shape | None
+    """The shape of all its records, if they share one."""
+    largest: int
+    """The most frames or pixels in one record."""
 
 
 def assemble(task: ShardTask, pieces: Iterable[Piece], job: Job) -> Assembled:
@@ -56,8 +59,8 @@ def assemble(task: ShardTask, pieces: Iterable[Piece], job: Job) -> Assembled:
         noted = {key: value for key, value in entry.items() if key != "head_crc32c"}
         storage.write_bytes(job.path(f"{staged}.json"), json.dumps(noted).encode())
     shapes = set(zip(columns["height"], columns["width"], strict=True))
-    extent = joint_extent(Extent(shape, shape[0] * shape[1]) for shape in shapes)
-    return Assembled(task, staged, entry, extent)
+    largest = max((height * width for height, width in shapes), default=0)
+    return Assembled(task, staged, cast(ShardEntry, entry), shared_shape(shapes), largest)
 
 
 def _gather_media(

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from beam_jobs import storage
+from beam_jobs.media.medium import medium_of
 from beam_jobs.model import Kind
 from beam_jobs.workdir.arrow_files import read_table
 from beam_jobs.workdir.job import Job, digest
@@ -84,7 +85,8 @@ def _make(task: list[dict[str, Any]], kind: Kind, job: Job) -> Iterator[Piece]:
             for record in records:
                 if record["made"]:
                     copy = next(copies)
-                    yield Piece(record["position"], *_shape(copy, job), encode_features(copy))
+                    shape = medium_of(kind).shape(copy, job.recipe)
+                    yield Piece(record["position"], *shape, encode_features(copy))
                 else:
                     yield Piece(record["position"], record["height"], record["width"], original)
                 heartbeat.advance(1)
@@ -96,11 +98,3 @@ def _copies(
     from beam_jobs.augment import make_copies
 
     yield from make_copies(decode_features(original), source, wanted, kind, job.recipe)
-
-
-def _shape(features: Features, job: Job) -> tuple[int, int]:
-    if "audio" not in features:
-        return features["image_shape"][0], features["image_shape"][1]
-    audio = job.recipe.audio
-    frame_bytes = audio.channels * (2 if audio.encoding == "pcm16" else 4)
-    return len(features["audio"]) // frame_bytes, 1

@@ -16,7 +16,8 @@ from beam_jobs.dataset.freshness import is_current
 from beam_jobs.dataset.originals import published_rows
 from beam_jobs.errors import BuildError, lost_by_runner
 from beam_jobs.layout import LISTINGS_FOLDER
-from beam_jobs.media.convert import Skipped, convert_file, exact_hash
+from beam_jobs.media.convert import convert_file
+from beam_jobs.media.medium import Skipped
 from beam_jobs.model import MEASURES, Input, Measures, row_schema
 from beam_jobs.plan.reduced import REDUCED_COLUMNS, ContentHash, needing_full_hash
 from beam_jobs.recipe import Recipe
@@ -28,7 +29,7 @@ from beam_jobs.workdir.lock import mark_work
 from beam_jobs.workdir.packs import PackWriter, encode_features, write_pack
 from beam_jobs.workdir.salvage import RESULT_COLUMNS, find_salvaged, salvage
 from beam_jobs.workers import heartbeat
-from readers.format.example import bytes_entry, floats_entry, ints_entry
+from readers.format.features import plain_feature
 
 # What became of one example or skipped input, in the order of RESULT_COLUMNS.
 Result = tuple[Any, ...]
@@ -89,11 +90,13 @@ def finish_ingest(listing: Listing, packed: list[Packed], job: Job) -> Ingested:
         raise BuildError("The source has no inputs. Check that it yields at least one row.")
     rows_files, full_hashes = [batch.rows_file for batch in packed], {}
     if {reduced for batch in packed for reduced in batch.reduced} == {False, True}:
+        from beam_jobs.media.image.convert import exact_hash
+
         tables = read_all_sealed([job.path(name) for name in rows_files])
         is_kept = pc.field("status") == "kept"
         rows = pa.concat_tables(table.select(REDUCED_COLUMNS).filter(is_kept) for table in tables)
         for partial, path in needing_full_hash(rows).items():
-            if any(full := exact_hash(os.fsdecode(path), job.recipe)):
+            if any(full := exact_hash(os.fsdecode(path))):
                 full_hashes[partial] = full
     return Ingested(rows_files, listed, full_hashes)
 
@@ -113,17 +116,20 @@ def ingest(inputs: Sequence[Input], job: Job) -> Packed:
         elif item_hash in salvaged:
             results[index] = salvaged[item_hash]
         else:
-            by_file[item.path if item.data is None else index].append(index)
+            by_file[(item.path, item.offset) if item.data is None else index].append(index)
     heartbeat.advance(len(results))
 
     def files_of(indices: list[int]) -> list[str | None]:
         first = inputs[indices[0]]
-        return [first.path if first.data is None else None, first.mask_path]
+        return [
+            first.path if first.data is None and first.offset is None else None,
+            first.mask_path,
+        ]
 
     def span_of(indices: list[int]) -> tuple[str, int, int] | None:
         first = inputs[indices[0]]
         is_on_disk = first.data is None and not storage.is_remote(first.path)
-        return (first.path, 0, first.size_bytes) if is_on_disk else None
+        return (first.path, first.offset or 0, first.size_bytes) if is_on_disk else None
 
     with write_pack(job.work) as pack:
         for indices in storage.read_ahead(storage.hint_ahead(by_file.values(), span_of), files_of):
@@ -182,17 +188,8 @@ def _roles(item: Input, item_hash: int, recipe: Recipe) -> tuple[Any, ...]:
 
 
 def _encode_kept(item: Input, recipe: Recipe) -> bytes:
-    entries = []
-    for name, kept_type in sorted(recipe.columns.keep.items()):
-        value: Any = (item.kept or {}).get(name)
-        if value is None:
-            continue
-        if kept_type == "string":
-            entries.append(bytes_entry(name, value.encode(errors="backslashreplace")))
-        else:
-            encode = ints_entry if "int" in kept_type else floats_entry
-            entries.append(encode(name, value if kept_type.startswith("list") else [value]))
-    return b"".join(entries)
+    values, types = item.kept or {}, sorted(recipe.columns.keep.items())
+    return b"".join([plain_feature(type_).encode(name, values.get(name)) for name, type_ in types])
 
 
 def _rows_table(rows: Iterable[tuple[Any, ...]]) -> pa.Table:

@@ -7,10 +7,10 @@ from collections.abc import Iterable
 from typing import Any
 
 from beam_jobs import storage
-from beam_jobs.dataset.features import add_shapes, joint_extent
 from beam_jobs.dataset.folder import clear_work, finish_journal, read_manifest, replace_dataset
 from beam_jobs.errors import UsageError, lost_by_runner
 from beam_jobs.layout import LISTINGS_FOLDER
+from beam_jobs.media.medium import medium_of, shared_shape
 from beam_jobs.report import REPORT_FILE
 from beam_jobs.steps.assemble import Assembled
 from beam_jobs.steps.plan import Planned
@@ -20,14 +20,14 @@ from beam_jobs.workdir.packs import PackReader, Place
 from beam_jobs.workers import heartbeat
 from readers.format.checksums import FileChecksum, fingerprint, manifest_checksum
 from readers.format.index import index_file
-from readers.format.manifest import FileEntry, Manifest
+from readers.format.manifest import FileEntry, Manifest, TransformEntry
 from readers.format.tfds import tfds_files
 
 
 def publish(
     planned: Planned | None,
     assembled: Iterable[Assembled],
-    transforms: Iterable[dict[str, Any]],
+    transforms: Iterable[TransformEntry],
     job: Job,
 ) -> str:
     """Returns OUT. `planned` is None if OUT is up to date, and `transforms` empty without TFT."""
@@ -55,13 +55,13 @@ def _is_done_already(planned: Planned, job: Job) -> bool:
 
 
 def _publish(
-    planned: Planned, assembled: Iterable[Assembled], transforms: Iterable[dict[str, Any]], job: Job
+    planned: Planned, assembled: Iterable[Assembled], transforms: Iterable[TransformEntry], job: Job
 ) -> None:
     shards = sorted(assembled, key=lambda shard: shard.task.number)
     transforms = list(transforms)
     _check_counts(planned, shards, transforms, job)
     draft, chosen = json.loads(storage.read_bytes(job.path(planned.draft_file)))
-    manifest = _complete(draft, shards, job)
+    manifest = _complete(draft, shards)
     manifest["transform"] = transforms[0] if transforms else None
 
     extra_files = tfds_files(manifest)
@@ -110,7 +110,8 @@ def _file_checksums(names: list[str], at_hand: dict[str, bytes], job: Job) -> di
 def _is_published(planned: Planned, job: Job) -> bool:
     if storage.stat(job.path(planned.draft_file)) is not None:
         return False
-    return (read_manifest(job.out) or {}).get("made_from") == planned.made_from
+    manifest = read_manifest(job.out)
+    return manifest is not None and manifest.get("made_from") == planned.made_from
 
 
 def _check_counts(
@@ -126,14 +127,15 @@ def _check_counts(
         )
 
 
-def _complete(manifest: Manifest, shards: list[Assembled], job: Job) -> Manifest:
-    extents = {}
+def _complete(manifest: Manifest, shards: list[Assembled]) -> Manifest:
+    uniform = {}
     for name, split in manifest["splits"].items():
         own = [shard for shard in shards if shard.task.split == name]
         split["shards"] = [shard.entry for shard in own]
         if own:
-            extents[name] = joint_extent(shard.extent for shard in own)
-    add_shapes(manifest, extents, job.recipe)
+            uniform[name] = shared_shape(shard.uniform for shard in own)
+    largest = max(shard.largest for shard in shards)
+    medium_of(manifest["kind"]).add_shapes(manifest, uniform, largest)
     entries = [shard.entry for shard in shards]
     manifest["fingerprint"] = fingerprint(manifest["classes"], manifest["features"], entries)
     return manifest

@@ -14,7 +14,6 @@ import tensorflow as tf
 import tensorflow_transform as tft
 import tensorflow_transform.beam as tft_beam
 from apache_beam.options.pipeline_options import PipelineOptions
-from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 from tensorflow_transform import impl_helper
 
 from beam_jobs import storage
@@ -39,7 +38,8 @@ def fit_transform(
     ever sees a local temporary folder.
     """
     rows = read_rows(paths, recipe, kind)
-    with tempfile.TemporaryDirectory(prefix="shardwright-tft-") as scratch, shapes.any_shapes():
+    shapes.allow_any_shapes()
+    with tempfile.TemporaryDirectory(prefix="shardwright-tft-") as scratch:
         fitted = _measure(rows, recipe, scratch)
         exported = f"{scratch}/exported"
         try:
@@ -168,7 +168,7 @@ def _analyze(
     table, path = pa.table(columns), f"{scratch}/rows.arrow"
     with pa.ipc.new_file(path, table.schema) as writer:
         writer.write_table(table, max_chunksize=_BATCH_ROWS)
-    pipeline = beam.Pipeline(FnApiRunner(), PipelineOptions([], runtime_type_check=False))
+    pipeline = beam.Pipeline("FnApiRunner", PipelineOptions([], runtime_type_check=False))
     with pipeline, tft_beam.Context(temp_dir=f"{scratch}/tft"):
         # One element fans out into all batches, so each analyzer meets them in order.
         batches = pipeline | beam.Create([path]) | beam.FlatMap(_read_batches)

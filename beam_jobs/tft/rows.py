@@ -9,12 +9,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_jobs import storage
+from beam_jobs.media.medium import medium_of
 from beam_jobs.model import Kind
 from beam_jobs.recipe import Recipe
+from beam_jobs.workdir.arrow_files import map_table
 from readers.format.example import decode_entries
-
-_MISSING = {"int": 0, "float": np.nan, "string": b""}
+from readers.format.features import Feature, features_of, plain_feature
 
 
 @dataclass(frozen=True)
@@ -27,16 +27,13 @@ class TrainingRows:
     """The int columns that have missing values."""
 
 
-def media_channels(recipe: Recipe, kind: Kind) -> dict[str, int]:
-    if kind == "image":
-        return {"image": recipe.image.channels}
-    log_mel = recipe.audio.log_mel
-    return {"audio": recipe.audio.channels} | ({"log_mel": log_mel.bins} if log_mel else {})
+def media_features(recipe: Recipe, kind: Kind) -> dict[str, Feature]:
+    return features_of(medium_of(kind).features(recipe))
 
 
 def read_rows(paths: Sequence[str], recipe: Recipe, kind: Kind) -> TrainingRows:
     """Sorted by source, so that even an approximate analyzer gives the same result every time."""
-    tables = [_read_table(path) for path in paths]
+    tables = [map_table(path) for path in paths]
     names = pa.table(
         {
             name: pa.chunked_array([chunk for t in tables for chunk in t[name].cast(to).chunks], to)
@@ -51,8 +48,11 @@ def read_rows(paths: Sequence[str], recipe: Recipe, kind: Kind) -> TrainingRows:
     names = names.take(order)
 
     moments = {}
-    for name, channels in media_channels(recipe, kind).items():
-        parts = [_moments(table, "mel_" if name == "log_mel" else "", channels) for table in tables]
+    for name, feature in media_features(recipe, kind).items():
+        if not feature.is_packed or feature.holds_classes:
+            continue
+        channels = feature.channels
+        parts = [_moments(table, "" if name == kind else "mel_", channels) for table in tables]
         moments[name] = np.concatenate([np.empty((0, 1 + 2 * channels)), *parts])[order.to_numpy()]
 
     columns = _decode_kept(names["kept"], recipe)
@@ -70,12 +70,6 @@ def read_rows(paths: Sequence[str], recipe: Recipe, kind: Kind) -> TrainingRows:
         if kept_type == "int" and (name in missing or columns[f"{name}_present"].false_count)
     )
     return TrainingRows(moments, columns, incomplete)
-
-
-def _read_table(path: str) -> pa.Table:
-    if storage.is_remote(path):
-        return pa.ipc.open_file(storage.read_bytes(path)).read_all()
-    return pa.ipc.open_file(pa.memory_map(path)).read_all()
 
 
 def _moments(table: pa.Table, prefix: str, channels: int) -> np.ndarray:
@@ -96,10 +90,11 @@ def _decode_kept(kept: pa.ChunkedArray, recipe: Recipe) -> dict[str, pa.Array]:
 
     columns = {}
     for name, kept_type in keep.items():
-        item = pa.float32() if "float" in kept_type else pa.int64()
-        if kept_type in _MISSING:
-            scalars = [value[0] if len(value) else _MISSING[kept_type] for value in found[name]]
-            columns[name] = pa.array(scalars, pa.large_binary() if kept_type == "string" else item)
+        feature = plain_feature(kept_type)
+        item = pa.large_binary() if kept_type == "string" else pa.type_for_alias(feature.dtype)
+        if feature.form == "fixed":
+            scalars = [value[0] if len(value) else feature.stand_in for value in found[name]]
+            columns[name] = pa.array(scalars, item)
         else:
             columns[name] = pa.array(found[name], pa.large_list(item))
             columns[f"{name}_length"] = columns[name].value_lengths().cast(pa.int32())

@@ -1,14 +1,12 @@
 """Gives TensorFlow Transform the reader's shapes: dense batches of any length or size.
 
 TFT would fix every dimension but the first. Its graphs do not need that, only its input adapter
-and its schema inference, so `any_shapes` stands in for those two. This leans on TFT's insides,
-which is why the `beam` extra pins its minor version.
+and its schema inference, so `allow_any_shapes` replaces those two. This leans on TFT's
+insides, which is why the `beam` extra pins its minor version.
 """
 
-import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
-from unittest import mock
 
 import numpy as np
 import pyarrow as pa
@@ -20,46 +18,38 @@ from tfx_bsl.tfxio.tensor_adapter import TensorAdapterConfig
 
 from beam_jobs.model import Kind
 from beam_jobs.recipe import Recipe
-from beam_jobs.tft.rows import media_channels
+from beam_jobs.tft.rows import media_features
+from readers.format.features import Feature, feature_of, plain_feature
 
 Specs = dict[str, tf.TensorSpec]
-_KEPT_DTYPES = {"int": tf.int64, "float": tf.float32, "string": tf.string}
 _LENGTHS = tf.TensorSpec([None], tf.int32)
+# Reading them here fails at import if a release of TFT has renamed them.
+_INFER_SPECS, _ = schema_inference._feature_spec_from_batched_tensors, impl.TensorAdapter
+
+
+def _specs(features: Mapping[str, Feature]) -> Specs:
+    specs = {name: tf.TensorSpec(*feature.in_batch()) for name, feature in features.items()}
+    lengths = {f"{name}_length": _LENGTHS for name, f in features.items() if f.form == "sequence"}
+    return lengths | specs
 
 
 def column_specs(recipe: Recipe) -> Specs:
     """The features that the rows hold, and that analyzers can therefore see."""
-    specs = {"source": tf.TensorSpec([None], tf.string), "label": tf.TensorSpec([None], tf.int64)}
-    for name, kept_type in recipe.columns.keep.items():
-        if kept_type.startswith("list["):
-            specs[name] = tf.TensorSpec([None, None], _KEPT_DTYPES[kept_type[5:-1]])
-            specs.setdefault(f"{name}_length", _LENGTHS)
-        else:
-            specs[name] = tf.TensorSpec([None], _KEPT_DTYPES[kept_type])
-        if kept_type == "int":
-            specs.setdefault(f"{name}_present", tf.TensorSpec([None], tf.bool))
-    return specs
+    keep = recipe.columns.keep
+    types = {"source": "string", "label": "label"} | keep
+    present = {f"{n}_present": tf.TensorSpec([None], tf.bool) for n in keep if keep[n] == "int"}
+    return present | _specs({name: plain_feature(type_) for name, type_ in types.items()})
 
 
 def raw_specs(recipe: Recipe, kind: Kind) -> Specs:
     """All that a reader's batch can hold, since TFT refuses a feature that it does not know."""
-    specs = {
-        "id": tf.TensorSpec([None], tf.int64),
-        "copy": tf.TensorSpec([None], tf.int64),
-        "labels": tf.TensorSpec([None, None], tf.float32),
-        "valid": tf.TensorSpec([None], tf.bool),
-        "weight": tf.TensorSpec(None, tf.float32),
-    }
-    for name, channels in media_channels(recipe, kind).items():
-        if name == "image":
-            specs[name] = tf.TensorSpec([None, None, None, channels], tf.uint8)
-            specs["image_shape"] = tf.TensorSpec([None, 3], tf.int64)
-            specs["mask"] = tf.TensorSpec([None, None, None], tf.int32)
-        else:
-            last = [] if name == "audio" and channels == 1 else [channels]
-            specs[name] = tf.TensorSpec([None, None, *last], tf.float32)
-            specs[f"{name}_length"] = _LENGTHS
-    return specs | column_specs(recipe)
+    types = {"id": "int", "copy": "int", "labels": "labels"}
+    features = {name: plain_feature(type_) for name, type_ in types.items()}
+    features |= media_features(recipe, kind)
+    if "image" in features:
+        features.setdefault("mask", feature_of({"type": "mask", "bits": 8}))
+    added = {"valid": tf.TensorSpec([None], tf.bool), "weight": tf.TensorSpec(None, tf.float32)}
+    return _specs(features) | added | column_specs(recipe)
 
 
 def adapter_config(schema: pa.Schema, specs: Specs) -> TensorAdapterConfig:
@@ -96,22 +86,17 @@ class _PaddingAdapter:
         return to_tensors(batch)
 
 
-@contextlib.contextmanager
-def any_shapes() -> Iterator[None]:
-    """While it lasts, TFT in this process takes and gives tensors of open shape."""
-    infer = schema_inference._feature_spec_from_batched_tensors
+def _infer_open_shapes(
+    tensors: Mapping[str, Any], is_evaluation_complete: bool, forced_sparse_keys: Any
+) -> dict[str, Any]:
+    specs = _INFER_SPECS(tensors, False, forced_sparse_keys)
+    for name, spec in specs.items():
+        if isinstance(spec, tf.io.FixedLenFeature) and None in spec.shape:
+            specs[name] = tf.io.VarLenFeature(spec.dtype)
+    return specs
 
-    def infer_open_shapes(tensors: Mapping[str, Any], _: bool, sparse_keys: Any) -> dict[str, Any]:
-        specs = infer(tensors, False, sparse_keys)
-        for name, spec in specs.items():
-            if isinstance(spec, tf.io.FixedLenFeature) and None in spec.shape:
-                specs[name] = tf.io.VarLenFeature(spec.dtype)
-        return specs
 
-    with (
-        mock.patch.object(impl, "TensorAdapter", _PaddingAdapter),
-        mock.patch.object(
-            schema_inference, "_feature_spec_from_batched_tensors", infer_open_shapes
-        ),
-    ):
-        yield
+def allow_any_shapes() -> None:
+    """From now on TFT, which has this process to itself, takes and gives tensors of open shape."""
+    impl.TensorAdapter = _PaddingAdapter
+    schema_inference._feature_spec_from_batched_tensors = _infer_open_shapes

@@ -105,16 +105,16 @@ def _by_file(inputs: Iterable[Input]) -> Iterator[tuple[bytes, int]]:
 
     The segments of one file are gathered, wherever their rows stand, so that it is decoded once.
     """
-    segments: dict[tuple[str, int], array] = defaultdict(lambda: array("q"))
+    segments: dict[tuple[str, int | None, int], array] = defaultdict(lambda: array("q"))
     with tempfile.SpooledTemporaryFile(8 << 20) as held:
         for item in inputs:
             size_bytes = len(item.data or b"") or item.size_bytes * (item.status == "kept")
             if item.path and (item.start_s is not None or item.end_s is not None):
-                segments[item.path, size_bytes].append(held.tell())
+                segments[item.path, item.offset, size_bytes].append(held.tell())
                 pickle.dump(pickle.dumps(_values(item)), held)
             else:
                 yield pickle.dumps(_values(item)), size_bytes + _FILE_COST_BYTES
-        for (_, size_bytes), offsets in segments.items():
+        for (*_, size_bytes), offsets in segments.items():
             listed = bytearray()
             for offset in offsets:
                 held.seek(offset)

@@ -26,15 +26,16 @@ class Tasks:
 
     def __init__(self, rows: pa.Table, plan: "Plan", job: Job) -> None:
         self._plan, self._job, self._records = plan, job, plan.records
-        is_audio = plan.kind == "audio"
+        # A `Shape`: media that has no width has one value in each of its frames.
+        widths = pc.max_element_wise(rows["width_px"], pa.scalar(1, pa.int32()))
         # Each column becomes one chunk, which may pass 2 GB. Taking from several chunks would
         # join them anew each time.
         columns = {name: rows[name] for name in [*_PLACE, "input_hash"]} | {
             "source": _record_sources(rows).cast(pa.large_string()),
             "kept": rows["kept"].cast(pa.large_binary()),
             "label": plan.label_ids,
-            "height": rows["count" if is_audio else "height_px"].cast(pa.int64()),
-            "width": np.ones(rows.num_rows, np.int32) if is_audio else rows["width_px"],
+            "height": pc.divide(rows["count"], widths),
+            "width": widths,
         }
         if plan.labels_ids is not None:
             columns["labels"] = plan.labels_ids

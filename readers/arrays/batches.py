@@ -89,7 +89,7 @@ class Batches:
         request, options = self._request, self._request.options
         numbers = fetch.numbers if fetch else self._schedule.numbers(step)
         draws = None
-        if request.has_pictures:
+        if request.pictures:
             positions = np.arange(len(numbers)) + options.host[0] * self._batch_size
             draws = uniform_draws(derive_key("crop", options.seed, step), positions, DRAWS)
         batch = self._engine.arrays(fetch or numbers, draws)

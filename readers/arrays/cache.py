@@ -20,6 +20,7 @@ from ..cores import usable_cores
 from ..errors import DatasetError
 from ..forks import PerProcess
 from ..format.example import bytes_entry, decode_example, example_header, split_entries
+from ..format.features import Feature, features_of
 from ..format.framing import FRAME_BYTES, write_record
 from ..format.index import decode_index, encode_index
 from ..format.shards import Shard, not_as_described, stream_records
@@ -35,13 +36,13 @@ from .records import Records, Source, room_for
 _LAYOUT = 1  # Part of each file's name: raise it when a cached record's form changes.
 
 
-def _decode_pictures(record: bytes, features: dict[str, Any]) -> bytes:
+def _decode_pictures(record: bytes, pictures: dict[str, Feature]) -> bytes:
     values: dict[str, Any] = decode_example(record)
     entries = split_entries(record)
     height, width, _ = values["image_shape"]
-    for name in ("image", "mask"):
-        if name in features and features[name].get("formats") != ["raw"]:
-            pixels = decode_picture(memoryview(values[name][0]), features[name], (height, width))
+    for name, feature in pictures.items():
+        if not feature.is_raw:
+            pixels = decode_picture(memoryview(values[name][0]), feature, (height, width))
             entries[name] = bytes_entry(name, pixels.tobytes())
     joined = b"".join(entries.values())
     return example_header(len(joined)) + joined
@@ -62,16 +63,16 @@ def _replacing(path: str) -> Iterator[BinaryIO]:
             os.remove(temporary)
 
 
-def _decoded(shard: Shard, features: dict[str, Any]) -> Iterator[bytes]:
+def _decoded(shard: Shard, pictures: dict[str, Feature]) -> Iterator[bytes]:
     records = stream_records(shard, buffer_bytes=4 << 20)
-    if "image" not in features:
+    if not pictures:
         yield from records
         return
     cores = usable_cores()
     with ThreadPoolExecutor(cores) as pool:
         while some := list(islice(records, 16 * cores)):
             try:
-                decoded = list(pool.map(_decode_pictures, some, [features] * len(some)))
+                decoded = list(pool.map(_decode_pictures, some, [pictures] * len(some)))
             except DECODER_ERRORS as error:
                 raise not_as_described(shard.path, repr(error)) from error
             yield from decoded
@@ -84,7 +85,8 @@ def _locks() -> dict[int, threading.Lock]:
 class _Cache(Source):
     def __init__(self, request: Request) -> None:
         super().__init__(request.shards)
-        self._features = request.manifest["features"]
+        stored = features_of(request.manifest["features"])
+        self._pictures = {name: f for name, f in stored.items() if f.form == "picture"}
         self._locks = PerProcess(_locks)
         # Of each record's copy: its address or its frame's offset, and its length.
         self._places = np.zeros((2, len(self.index)), np.int64)
@@ -115,7 +117,7 @@ class MemoryCache(_Cache):
         return self.__dict__ | {"_records": {}, "_is_ready": np.zeros_like(self._is_ready)}
 
     def _copy(self, shard: int) -> tuple[Any, Any]:
-        records = self._records[shard] = list(_decoded(self.shards[shard], self._features))
+        records = self._records[shard] = list(_decoded(self.shards[shard], self._pictures))
         return list(map(address_of, records)), list(map(len, records))
 
     def read(self, numbers: np.ndarray, buffers: Buffers) -> Records:
@@ -147,7 +149,7 @@ class FolderCache(_Cache):
         path, records = self._folder.path(self._names[shard]), self.shards[shard]
         with self._writing():
             with _replacing(path) as file:
-                decoded = _decoded(records, self._features)
+                decoded = _decoded(records, self._pictures)
                 sizes = np.array([write_record(file.write, [record]) for record in decoded])
             index = encode_index(np.cumsum(sizes) - sizes, sizes - FRAME_BYTES, -1)
             with _replacing(f"{path}.npy") as file:

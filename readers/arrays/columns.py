@@ -12,6 +12,7 @@ from .buffers import Buffers
 from .fields import FLOAT16, FLOAT32, PCM16, decode_floats, decode_ints
 
 Scaling = tuple[np.ndarray, np.ndarray]
+_ENCODINGS = {"int16": PCM16, "float16": FLOAT16, "float32": FLOAT32}
 UNSCALED: Scaling = (np.empty(0, np.float32), np.empty(0, np.float32))
 
 
@@ -58,12 +59,8 @@ def _floats(
     request: Request, name: str, spans: Spans, scaling: Scaling, buffers: Buffers
 ) -> tuple[np.ndarray, np.ndarray]:
     feature = request.features[name]
-    encoding = PCM16 if feature.get("encoding") == "pcm16" else FLOAT32
-    frame = [feature["channels"]] if feature.get("channels", 1) > 1 else []
-    if feature["type"] == "log_mel":
-        encoding, frame = FLOAT16, [feature["bins"]]
-    values = frame[0] if frame else 1
-    lengths, spare = np.divmod(spans.sizes, values * (4 if encoding == FLOAT32 else 2))
+    values, frame, encoding = feature.channels, feature.frame, _ENCODINGS[feature.dtype]
+    lengths, spare = np.divmod(spans.sizes, feature.frame_bytes)
     require(spare == 0, f"{name} ends in the middle of a frame")
     width = _width(request, name, lengths)
     out = buffers.empty(name, (len(lengths), width * values), np.float32)
@@ -83,23 +80,20 @@ def decode_column(
     request: Request, name: str, spans: Spans, scaling: Scaling, buffers: Buffers
 ) -> tuple[np.ndarray, Any]:
     """A feature of the batch, and its lengths or presence if it has any. Strings are bytes."""
-    match request.features[name]["type"]:
-        case "label":
-            return spans.ints(1, -1)[0].ravel(), None
-        case "labels":
+    feature = request.features[name]
+    match feature.form, feature.dtype:
+        case "set", _:
             return _multi_hot(spans, len(request.manifest["classes"])), None
-        case "int":
-            values, counts = spans.ints(1)
-            return values.ravel(), counts > 0
-        case "shape":
-            return spans.ints(3)[0], None
-        case "list[int]":
+        case "sequence", "int64":
             return spans.ints(_width(request, name, spans.ints(0)[1]))
-        case "float":
-            present, out = spans.sizes >= 4, np.empty((len(spans.sizes), 1), np.float32)
-            decode_floats(spans.addresses, present.astype(np.int64), FLOAT32, UNSCALED, out)
-            return np.where(present, out[:, 0], np.float32(np.nan)), None
-        case "string":
+        case "sequence", _:
+            return _floats(request, name, spans, scaling, buffers)
+        case _, "int64":
+            values, counts = spans.ints(feature.channels, feature.stand_in or 0)
+            return values.reshape(-1, *feature.frame), counts > 0
+        case _, "string":
             texts = map(ctypes.string_at, spans.addresses.tolist(), spans.sizes.tolist())
             return np.array(list(texts), object), None
-    return _floats(request, name, spans, scaling, buffers)
+    present, out = spans.sizes >= 4, np.empty((len(spans.sizes), 1), np.float32)
+    decode_floats(spans.addresses, present.astype(np.int64), FLOAT32, UNSCALED, out)
+    return np.where(present, out[:, 0], np.float32(feature.stand_in)), None

@@ -15,13 +15,13 @@ from typing import Any
 import numpy as np
 
 from ..forks import PerProcess
+from ..format.features import Feature, plain_feature
 from ..format.shards import Shard, foreign, not_as_described
 from ..format.transform import Batch
 from ..metadata import Metadata
 from ..ops.crops import FLIP_DRAW, crop_boxes
 from ..order.budget import EngineBudget
 from ..request import Request
-from ..selection import companion
 from . import fields
 from .buffers import Buffers
 from .cache import FolderCache, MemoryCache
@@ -30,9 +30,7 @@ from .images import fill_pictures
 from .records import LocalSource, Records, Source
 from .remote import Fetch, RemoteSource
 
-_PICTURES = ("image", "mask")
-_INTS = ("label", "labels", "int", "list[int]", "shape")
-_FLOATS = ("float", "list[float]")
+_LIST_KINDS = {"bytes": fields.BYTES_LIST, "int": fields.INT_LIST, "float": fields.FLOAT_LIST}
 
 
 def open_source(data: Metadata, request: Request) -> Source:
@@ -53,14 +51,12 @@ class Parsed:
     """Each picture's height and width, if pictures are read."""
 
 
-def _keys(features: dict[str, dict[str, Any]]) -> np.ndarray:
+def _keys(features: dict[str, Feature]) -> np.ndarray:
     """As `fields.find_spans` takes them."""
     names = [name.encode() for name in features]
     keys = np.zeros((len(names), 2 + max(map(len, names), default=0)), np.int64)
     for key, name, feature in zip(keys, names, features.values(), strict=True):
-        kind = fields.INT_LIST if feature["type"] in _INTS else fields.BYTES_LIST
-        kind = fields.FLOAT_LIST if feature["type"] in _FLOATS else kind
-        key[: 2 + len(name)] = kind, len(name), *name
+        key[: 2 + len(name)] = _LIST_KINDS[feature.list_kind], len(name), *name
     return keys
 
 
@@ -73,17 +69,16 @@ class Engine:
         self._buffers = Buffers(budget.batches_ahead + 2)
         helpers = max(1, budget.parallel_batches * (budget.threads_for_batch - 1))
         self._helpers = PerProcess(functools.partial(ThreadPoolExecutor, helpers, "shardwright"))
-        stored = request.manifest["features"]
-        wanted = {"label": stored["label"]} if "label" in stored else {}
-        wanted |= {"image_shape": {"type": "shape"}} if request.has_pictures else {}
+        self._has_label = request.manifest["features"].get("label", {}).get("type") == "label"
+        wanted = {"label": plain_feature("label")} if self._has_label else {}
+        wanted |= {"image_shape": plain_feature("shape")} if request.pictures else {}
         wanted |= request.features
         self._names, self._keys = list(wanted), _keys(wanted)
-        self._has_label = wanted.get("label", {}).get("type") == "label"
         self._scaling = dict.fromkeys(request.features, UNSCALED) | request.media_scaling
-        if "image" in request.media_scaling:
-            values = request.image_size[1] * request.features["image"]["channels"]
-            means, factors = self._scaling["image"]
-            self._scaling["image"] = np.resize(means, values), np.resize(factors, values)
+        for name in request.pictures.keys() & request.media_scaling:
+            values = request.image_size[1] * request.features[name].channels
+            means, factors = self._scaling[name]
+            self._scaling[name] = np.resize(means, values), np.resize(factors, values)
 
     def ahead(
         self, steps: range, numbers_of: Callable[[int], np.ndarray]
@@ -107,7 +102,7 @@ class Engine:
                 raise Misfit(row, "it is not a tf.train.Example with such features")
             spans = {name: Spans(table[0, n], table[1, n]) for n, name in enumerate(self._names)}
             sizes_px = np.empty((0, 2), np.int64)
-            if self._request.has_pictures:
+            if self._request.pictures:
                 sizes_px = spans["image_shape"].ints(2)[0]
                 # Crops are worked out in float32, which is exact up to here.
                 require(((sizes_px > 0) & (sizes_px <= 2**24)).all(axis=1), "image_shape is wrong")
@@ -122,7 +117,7 @@ class Engine:
         """`boxes` are those of `crop_boxes`. Media is normalised if asked. Strings are bytes."""
         request, batch = self._request, {}
         with self._naming(parsed.records):
-            for name in filter(request.features.__contains__, _PICTURES):
+            for name in request.pictures:
                 layout = np.column_stack([parsed.sizes_px, boxes, flips]).astype(np.int64)
                 batch[name] = out = self._room_for(name, len(layout))
                 inputs = request.features[name], parsed.spans[name], layout, self._scaling[name]
@@ -131,7 +126,7 @@ class Engine:
                 if name not in batch:
                     spans, scaling = parsed.spans[name], self._scaling[name]
                     batch[name], extra = decode_column(request, name, spans, scaling, self._buffers)
-                    if extra_name := companion(name, feature):
+                    if extra_name := feature.companion(name):
                         batch[extra_name] = extra
         return batch
 
@@ -144,16 +139,16 @@ class Engine:
             flips = (draws[:, FLIP_DRAW] < 0.5) & bool(request.options.flip)
         batch = self.fill(parsed, boxes, flips)
         for name, feature in request.features.items():
-            if feature["type"] == "string":
+            if feature.dtype == "string":
                 batch[name][:] = [text.decode(errors="surrogateescape") for text in batch[name]]
         return batch
 
     def _room_for(self, name: str, count: int) -> np.ndarray:
         feature, shape = self._request.features[name], (count, *self._request.image_size)
-        if feature["type"] == "mask":
+        if feature.holds_classes:
             return self._buffers.empty(name, shape, np.int32)
         dtype = np.float32 if len(self._scaling[name][0]) else np.uint8
-        return self._buffers.empty(name, (*shape, feature["channels"]), dtype)
+        return self._buffers.empty(name, (*shape, feature.channels), dtype)
 
     def _share(self, work: Callable[[range], None], count: int) -> None:
         """Shares a batch's rows among threads, where memory allows fewer batches than cores."""

@@ -55,7 +55,7 @@ class Examples:
             raise IndexError(f"There is no example {position:,} among {len(self):,}.")
         numbers = np.array([position % len(self)])
         draws = None
-        if request.has_pictures:
+        if request.pictures:
             key = derive_key("example", request.options.seed, self._epoch)
             draws = uniform_draws(key, numbers, DRAWS)
         batch = self._engine.arrays(numbers, draws)

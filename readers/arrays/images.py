@@ -2,13 +2,12 @@
 
 import functools
 import io
-from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import simplejpeg
 from PIL import JpegImagePlugin, PngImagePlugin
 
+from ..format.features import Feature
 from .columns import Misfit, Scaling, Spans, require
 from .compiled import memory_at
 from .pixels import cut_jpegs, fill_images, fill_masks
@@ -19,8 +18,9 @@ _JPEG_START = b"\xff\xd8"
 DECODER_ERRORS = (LookupError, OSError, SyntaxError, ValueError)
 
 
-def pixel_bytes(feature: Mapping[str, Any]) -> int:
-    return feature["bits"] // 8 if feature["type"] == "mask" else feature["channels"]
+def _other_size(feature: Feature) -> str:
+    noun = "mask" if feature.holds_classes else "image"
+    return f"the {noun} is of another size than image_shape says"
 
 
 def _jpeg_pixels(
@@ -39,20 +39,20 @@ def _jpeg_pixels(
 
 def decode_picture(
     data: memoryview,
-    feature: Mapping[str, Any],
+    feature: Feature,
     size_px: tuple[int, int],
     room: np.ndarray | None = None,
     is_cut: bool = False,
 ) -> np.ndarray:
     """The bytes of a stored JPEG's or PNG's pixels. The result may be `room`, if they fit there."""
     height, width = size_px
-    if not 0 < height * width <= (feature.get("max_pixels") or 2**31):
+    if not 0 < height * width <= (feature.max_pixels or 2**31):
         raise ValueError("image_shape is larger than the manifest allows")
     is_jpeg = data[:2] == _JPEG_START
-    if feature["type"] == "mask":
-        mode = "I;16" if feature["bits"] == 16 else "L"
+    if feature.holds_classes:
+        mode = "I;16" if feature.dtype == "uint16" else "L"
     else:
-        mode, size = _MODES[channels := feature["channels"]], height * width * channels
+        mode, size = _MODES[channels := feature.channels], height * width * channels
         room = np.empty(size, np.uint8) if room is None or len(room) < size else room
         if is_jpeg and _jpeg_pixels(data, channels, size_px, room, is_cut):
             return room
@@ -60,13 +60,13 @@ def decode_picture(
     opener = JpegImagePlugin.JpegImageFile if is_jpeg else PngImagePlugin.PngImageFile
     picture = opener(io.BytesIO(data))
     if picture.size != (width, height):
-        raise ValueError(f"the {feature['type']} is of another size than image_shape says")
+        raise ValueError(_other_size(feature))
     pixels = (picture if picture.mode == mode else picture.convert(mode)).tobytes()
     return np.frombuffer(pixels, np.uint8)
 
 
 def fill_pictures(
-    feature: Mapping[str, Any],
+    feature: Feature,
     spans: Spans,
     layout: np.ndarray,
     scaling: Scaling,
@@ -77,16 +77,16 @@ def fill_pictures(
 
     It changes the JPEGs of those rows, so they must be this batch's own copy.
     """
-    depth, (means, factors) = pixel_bytes(feature), scaling
+    depth, (means, factors) = feature.frame_bytes, scaling
     places = np.column_stack([spans.addresses, layout[:, 1:]])
-    if feature["type"] == "mask":
+    if feature.holds_classes:
         fill = functools.partial(fill_masks, places, depth, out)
     else:
         out = out.reshape(*out.shape[:2], -1).view(np.uint8)
         fill = functools.partial(fill_images, places, depth, means, factors, out)
-    if feature.get("formats") == ["raw"]:
+    if feature.is_raw:
         fits = spans.sizes == layout[:, 0] * layout[:, 1] * depth
-        require(fits, f"the {feature['type']} is of another size than image_shape says")
+        require(fits, _other_size(feature))
         fill(rows.start, rows.stop)
         return
     heights = cut_jpegs(spans.addresses, spans.sizes, layout, rows.start, rows.stop)

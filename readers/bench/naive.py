@@ -8,6 +8,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from ..format.features import Feature
 from ..format.shards import stream_records
 from ..request import Request
 from ..tensors.gcs import tensorflow_reads
@@ -78,21 +79,16 @@ class Naive:
         example = {}
         for name, feature in self._request.features.items():
             value = parsed[name]
-            if name == "audio":
-                is_pcm = feature["encoding"] == "pcm16"
-                value = tf.io.decode_raw(value, tf.int16 if is_pcm else tf.float32)
-                value = tf.cast(value, tf.float32) / 32768 if is_pcm else value
-                if feature["channels"] > 1:
-                    value = tf.reshape(value, [-1, feature["channels"]])
-            elif name == "log_mel":
-                value = tf.cast(tf.io.decode_raw(value, tf.float16), tf.float32)
-                value = tf.reshape(value, [-1, feature["bins"]])
-            elif name == "image":
-                value = self._image(value, parsed["image_shape"], feature)
-            elif name == "mask":
-                value = tf.io.decode_png(value, 1, tf.uint16 if feature["bits"] == 16 else tf.uint8)
+            if feature.form == "sequence":
+                value = tf.cast(tf.io.decode_raw(value, feature.dtype), tf.float32)
+                value = value / 32768 if feature.dtype == "int16" else value
+                value = tf.reshape(value, [-1, *feature.frame]) if feature.frame else value
+            elif feature.form == "picture" and feature.holds_classes:
+                value = tf.io.decode_png(value, 1, tf.as_dtype(feature.dtype))
                 value = tf.image.resize(tf.cast(value, tf.int32), self._size, "nearest")[..., 0]
-            elif name == "labels":
+            elif feature.form == "picture":
+                value = self._image(value, parsed["image_shape"], feature)
+            elif feature.form == "set":
                 hot = tf.one_hot(value, len(self._request.manifest["classes"]))
                 value = tf.reduce_sum(hot, axis=0)
             example[name] = value
@@ -102,9 +98,9 @@ class Naive:
     def _size(self) -> tuple[int, int]:
         return self._request.image_size
 
-    def _image(self, data: Any, shape: Any, feature: dict[str, Any]) -> Any:
-        channels = feature["channels"]
-        if feature["formats"] == ["raw"]:
+    def _image(self, data: Any, shape: Any, feature: Feature) -> Any:
+        channels = feature.channels
+        if feature.is_raw:
             pixels = tf.reshape(tf.io.decode_raw(data, tf.uint8), [shape[0], shape[1], channels])
         else:
             pixels = tf.io.decode_image(data, channels, expand_animations=False)

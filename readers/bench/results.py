@@ -97,14 +97,14 @@ def advise(results: Results, manifest: Manifest, is_remote: bool) -> list[str]:
             advice.append("Build with shards.compression=none, so that nothing is decompressed.")
         advice.append("Pass cache=True to the reader if the split fits in memory.")
         advice.append("Keep the dataset on a local SSD.")
-    if stage == "decode" and manifest["kind"] == "image":
+    if stage == "decode" and "image" in features:
         formats = features["image"]["formats"]
         if formats != ["raw"]:
             advice.append('Pass cache=True or cache="FOLDER": each image is then decoded once.')
         if "png" in formats:
             advice.append("Build with image.encoding=jpeg or raw, which decode faster than PNG.")
         advice.append("Build with image.size_px or image.short_side_px at the size you train on.")
-    elif manifest["kind"] == "audio":
+    elif "audio" in features:
         if stage == "decode" and features["audio"]["frames"] is None:
             advice.append("Pass buckets=True, or build with audio.duration_s: less is padded.")
         advice.append("Store less: build with a lower audio.sample_rate_hz or shorter clips.")

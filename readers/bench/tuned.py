@@ -75,7 +75,7 @@ class Tuned:
 
     def _decode(self, parsed: Any) -> Any:
         draws = None
-        if self.request.has_pictures:
+        if self.request.pictures:
             # The centre crop, which draws nothing.
             draws = tf.zeros([tf.shape(parsed["image_shape"])[0], DRAWS])
         return decode_parsed(self.request, parsed, draws)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .checksums import fingerprint, has_checksums, manifest_checksum
+from .features import feature_of
 from .index import index_file
 from .manifest import Manifest, shard_entries
 from .statistics import of_counts, of_one_label, of_pixels, of_several_labels
@@ -126,8 +127,8 @@ def _agree(found: Any, expected: Any) -> bool:
 
 def _of_normalization(manifest: Manifest) -> Iterator[str]:
     for name, scale in manifest["normalization"].items():
-        feature = manifest["features"][name]
-        if {len(scale["mean"]), len(scale["std"])} != {feature.get("bins") or feature["channels"]}:
+        channels = feature_of(manifest["features"][name]).channels
+        if {len(scale["mean"]), len(scale["std"])} != {channels}:
             yield f"normalization.{name} should have one value for each channel or bin"
         elif manifest["transform"]:
             fitted = manifest["transform"]["normalization"][name]

@@ -3,11 +3,10 @@
 import json
 from typing import Any
 
+from .features import Feature, features_of
 from .manifest import Manifest
 
 _PACKAGE = "tensorflow_datasets.core.features"
-_LISTS = {"list[int]": "int64", "list[float]": "float32"}
-_SCALARS = {"int": "int64", "float": "float32", "string": "string"}
 
 
 def _tensor(dtype: str, shape: list[int], encoding: str = "none") -> dict[str, Any]:
@@ -35,37 +34,22 @@ def _sequence(item: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _describe(feature: dict[str, Any], class_count: int) -> dict[str, Any]:
-    kind = feature["type"]
-    label = {
-        "pythonClassName": f"{_PACKAGE}.class_label_feature.ClassLabel",
-        "classLabel": {"numClasses": str(class_count)},
-    }
-    match kind:
-        case "label":
-            return label
-        case "labels":
-            return _sequence(label)
-        case "shape":
-            return _tensor("int64", [3])
-        case "audio":
-            channels = [feature["channels"]] if feature["channels"] > 1 else []
-            dtype = "int16" if feature["encoding"] == "pcm16" else "float32"
-            return _tensor(dtype, [feature.get("frames") or -1, *channels], "bytes")
-        case "log_mel":
-            return _tensor("float16", [feature.get("frames") or -1, feature["bins"]], "bytes")
-        case "image" if feature["formats"] == ["raw"]:
-            # TFDS takes one unknown side at most, so pixels come flat, beside `image_shape`.
-            return _tensor("uint8", [-1], "bytes")
-        case "image":
-            return _image("uint8", feature["channels"])
-        case "mask":
-            return _image(f"uint{feature['bits']}", 1)
-    if kind in _LISTS:
-        return _sequence(_tensor(_LISTS[kind], []))
+def _describe(feature: Feature, class_count: int) -> dict[str, Any]:
+    if feature.is_raw:
+        # TFDS takes one unknown side at most, so pixels come flat, beside `image_shape`.
+        return _tensor(feature.dtype, [-1], "bytes")
+    if feature.form == "picture":
+        return _image(feature.dtype, feature.channels)
+    if feature.is_packed:
+        return _tensor(feature.dtype, [feature.length or -1, *feature.frame], "bytes")
+    item = _tensor(feature.dtype, [*feature.frame])
+    if feature.holds_classes:
+        item = {
+            "pythonClassName": f"{_PACKAGE}.class_label_feature.ClassLabel",
+            "classLabel": {"numClasses": str(class_count)},
+        }
     # TFDS cannot parse an absent scalar, so a column with gaps is a list of one value or none.
-    scalar = _tensor(_SCALARS[kind], [])
-    return _sequence(scalar) if feature.get("missing") else scalar
+    return item if feature.form == "fixed" and not feature.missing else _sequence(item)
 
 
 def tfds_files(manifest: Manifest) -> dict[str, bytes]:
@@ -86,7 +70,7 @@ def tfds_files(manifest: Manifest) -> dict[str, bytes]:
     info = {"name": "shardwright", "version": "1.0.0", "fileFormat": "tfrecord", "splits": splits}
     described = {
         name: _describe(feature, len(manifest["classes"]))
-        for name, feature in manifest["features"].items()
+        for name, feature in features_of(manifest["features"]).items()
     }
     features = {
         "pythonClassName": f"{_PACKAGE}.features_dict.FeaturesDict",

@@ -55,13 +55,14 @@ def _delivered_bytes(request: Request, record_bytes: int) -> int:
     longest = max((shard.max_record_bytes for shard in request.shards), default=0)
     pixels = request.image_size[0] * request.image_size[1]
     total = 64
-    if "image" in features:
-        total += pixels * features["image"]["channels"] * (4 if options.normalize else 1)
-    if "mask" in features:
-        total += pixels * (8 if request.selection.weighted_by else 4)
-    if "labels" in features:
-        total += 4 * len(request.manifest["classes"])
-    if "audio" in features or "log_mel" in features:
+    for feature in features.values():
+        if feature.form == "set":
+            total += 4 * len(request.manifest["classes"])
+        elif feature.form == "picture" and feature.holds_classes:
+            total += pixels * (8 if request.selection.weighted_by else 4)
+        elif feature.form == "picture":
+            total += pixels * feature.channels * (4 if options.normalize else 1)
+    if any(feature.form == "sequence" and feature.is_packed for feature in features.values()):
         # Two-byte values become float32, padded to the longest in the batch.
         total += 2 * (record_bytes if options.buckets else longest)
     return total
@@ -108,7 +109,7 @@ def plan_engine(request: Request, batch_size: int) -> EngineBudget:
     memory = _ENGINE_SHARE * options.memory_mb * 2**20
     record_bytes = _record_bytes(request)
     made = batch_size * _delivered_bytes(request, record_bytes)
-    read = max(batch_size * record_bytes, made if options.cache and request.has_pictures else 0)
+    read = max(batch_size * record_bytes, made if options.cache and request.pictures else 0)
     fetches = request.folder.is_remote and not options.cache
     # The trainer still holds its last batch when it takes the next.
     room = memory * (0.5 if fetches else 1) - 2 * made

@@ -4,30 +4,21 @@ from typing import Any
 
 import tensorflow as tf
 
+from ..format.features import Feature, plain_feature
 from ..format.transform import Batch
 from ..request import Request
-from ..selection import companion
 from .images import decode_pictures
 from .transform import scale, unpad
 
 
-def _spec(feature: dict[str, Any]) -> Any:
-    match feature["type"]:
-        case "label":
-            return tf.io.FixedLenFeature([], tf.int64, -1)
-        case "shape":
-            return tf.io.FixedLenFeature([3], tf.int64)
-        case "int" if not feature.get("missing"):
-            return tf.io.FixedLenFeature([], tf.int64)
-        case "float":
-            return tf.io.FixedLenFeature([], tf.float32, float("nan"))
-        case "string":
-            return tf.io.FixedLenFeature([], tf.string, "")
-        case "int" | "labels" | "list[int]":
-            return tf.io.RaggedFeature(tf.int64)
-        case "list[float]":
-            return tf.io.RaggedFeature(tf.float32)
-    return tf.io.FixedLenFeature([], tf.string)
+def _spec(name: str, feature: Feature) -> Any:
+    if feature.is_packed:
+        return tf.io.FixedLenFeature([], tf.string)
+    if feature.form != "fixed" or feature.companion(name):
+        return tf.io.RaggedFeature(tf.as_dtype(feature.dtype))
+    # An integer that no example should lack gets no stand-in, so that its absence is an error.
+    stand_in = None if feature.stand_in == 0 else feature.stand_in
+    return tf.io.FixedLenFeature(feature.frame, tf.as_dtype(feature.dtype), stand_in)
 
 
 def _padded_length(lengths: Any, boundaries: tuple[int, ...]) -> Any:
@@ -46,14 +37,9 @@ def _from_pcm16(samples: Any) -> Any:
 
 
 def _frames(request: Request, name: str, data: Any) -> tuple[Any, Any]:
-    """Audio or log-mel as float32, and each example's number of frames."""
+    """A packed sequence as float32, and each example's number of frames."""
     feature, length = request.features[name], request.fixed_lengths[name]
-    if name == "log_mel":
-        dtype, frame = tf.float16, [feature["bins"]]
-    else:
-        dtype = tf.int16 if feature["encoding"] == "pcm16" else tf.float32
-        frame = [feature["channels"]] if feature["channels"] > 1 else []
-    frame_bytes = dtype.size * (frame[0] if frame else 1)
+    dtype, frame, frame_bytes = tf.as_dtype(feature.dtype), feature.frame, feature.frame_bytes
     lengths = tf.strings.length(data) // frame_bytes
     if length is None:
         length = _padded_length(lengths, request.boundaries(name))
@@ -73,18 +59,18 @@ def _frames(request: Request, name: str, data: Any) -> tuple[Any, Any]:
 
 def _column(request: Request, name: str, parsed: Any) -> tuple[Any, Any]:
     """A feature of the batch, and its lengths or presence if it has any."""
-    kind = request.features[name]["type"]
-    if kind in ("audio", "log_mel"):
+    feature = request.features[name]
+    if feature.is_packed:
         return _frames(request, name, parsed)
     if not isinstance(parsed, tf.RaggedTensor):
         return parsed, None
-    if kind == "labels":
+    if feature.form == "set":
         places = tf.stack([tf.cast(parsed.value_rowids(), tf.int64), parsed.values], axis=1)
         shape = [parsed.nrows(tf.int64), len(request.manifest["classes"])]
         ones = tf.cast(parsed.values >= 0, tf.float32)
         return tf.minimum(tf.scatter_nd(tf.maximum(places, 0), ones, shape), 1), None
     lengths = tf.cast(parsed.row_lengths(), tf.int32)
-    if kind == "int":
+    if feature.form == "fixed":
         return parsed.to_tensor(shape=[None, 1])[:, 0], lengths > 0
     length = request.fixed_lengths[name]
     if length is None:
@@ -95,18 +81,19 @@ def _column(request: Request, name: str, parsed: Any) -> tuple[Any, Any]:
 
 
 def parse_batch(request: Request, records: Any) -> Batch:
-    specs = {name: _spec(feature) for name, feature in request.features.items()}
-    if request.has_pictures:
-        specs["image_shape"] = _spec({"type": "shape"})
+    features = request.features | (
+        {"image_shape": plain_feature("shape")} if request.pictures else {}
+    )
+    specs = {name: _spec(name, feature) for name, feature in features.items()}
     return tf.io.parse_example(records, specs) if specs else {}
 
 
 def decode_parsed(request: Request, parsed: Batch, draws: Any) -> Batch:
-    batch = decode_pictures(request, parsed, draws) if request.has_pictures else {}
+    batch = decode_pictures(request, parsed, draws) if request.pictures else {}
     for name, feature in request.features.items():
         if name not in batch:
             batch[name], extra = _column(request, name, parsed[name])
-            if extra_name := companion(name, feature):
+            if extra_name := feature.companion(name):
                 batch[extra_name] = extra
     return batch
 

@@ -48,7 +48,13 @@ def distribute(
     if any(lengths):
         # Keras takes this for the number of steps. TensorFlow would count each replica's batches,
         # and with no length at all `fit(validation_steps=...)` fails in its second epoch.
+        # Its public `cardinality` cannot be set, and no public call gives it another value.
         distributed._cardinality = lengths[0]
+        if distributed.cardinality != lengths[0]:
+            raise RuntimeError(
+                f"TensorFlow {tf.__version__} keeps a distributed dataset's length elsewhere. "
+                "Upgrade shardwright, or pass epochs=None and give Keras the number of steps."
+            )
     return distributed
 
 

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from ..format.features import Feature
 from ..ops.crops import FLIP_DRAW, MAX_PLAIN_SHRINK, crop_boxes
 from ..request import Request
 from .transform import scale
@@ -50,8 +51,8 @@ def _raw(row: _Row, dtype: Any, channels: int) -> Any:
     return tf.reshape(tf.io.decode_raw(row.data, dtype), [row.shape[0], row.shape[1], channels])
 
 
-def _image_part(feature: dict[str, Any], row: _Row) -> Any:
-    channels, formats = feature["channels"], feature["formats"]
+def _image_part(feature: Feature, row: _Row) -> Any:
+    channels, formats = feature.channels, feature.formats
 
     def jpeg() -> Any:
         # The accurate method gives the pixels that Pillow gives, and so those of the cache.
@@ -63,17 +64,16 @@ def _image_part(feature: dict[str, Any], row: _Row) -> Any:
     def png() -> Any:
         return tf.slice(tf.io.decode_png(row.data, channels), row.corner, row.extent)
 
-    if formats == ["raw"]:
+    if feature.is_raw:
         return tf.slice(_raw(row, tf.uint8, channels), row.corner, row.extent)
     if len(formats) == 1:
-        return jpeg() if formats == ["jpeg"] else png()
+        return jpeg() if formats == ("jpeg",) else png()
     return tf.cond(tf.equal(tf.strings.substr(row.data, 0, 2), b"\xff\xd8"), jpeg, png)
 
 
-def _mask_part(feature: dict[str, Any], row: _Row) -> Any:
-    dtype = tf.uint16 if feature["bits"] == 16 else tf.uint8
-    raw = feature.get("formats") == ["raw"]
-    mask = _raw(row, dtype, 1) if raw else tf.io.decode_png(row.data, 1, dtype)
+def _mask_part(feature: Feature, row: _Row) -> Any:
+    dtype = tf.as_dtype(feature.dtype)
+    mask = _raw(row, dtype, 1) if feature.is_raw else tf.io.decode_png(row.data, 1, dtype)
     return tf.cast(tf.slice(mask, row.corner, row.extent), tf.int32)
 
 
@@ -108,10 +108,10 @@ def _for_each_row(function: Callable[[_Row], Any], rows: _Row, spec: Any) -> Any
 
 def _decode_all(request: Request, name: str, rows: _Row, resizing: bool) -> Any:
     feature, size = request.features[name], request.image_size
-    is_mask = name == "mask"
+    is_mask = feature.holds_classes
     scaling = request.media_scaling.get(name)
     dtype = tf.int32 if is_mask else tf.float32 if scaling else tf.uint8
-    spec = tf.TensorSpec([*size, feature.get("channels", 1)], dtype)
+    spec = tf.TensorSpec([*size, feature.channels], dtype)
 
     def decode_one(row: _Row) -> Any:
         if is_mask:
@@ -151,9 +151,7 @@ def decode_pictures(request: Request, parsed: dict[str, Any], draws: Any) -> dic
             lambda: _decode_all(request, name, rows, resizing=True),
         )
 
-    batch: dict[str, Any] = {
-        name: decode(name) for name in ("image", "mask") if name in request.features
+    return {
+        name: decode(name) if feature.frame else tf.squeeze(decode(name), 3)
+        for name, feature in request.pictures.items()
     }
-    if "mask" in batch:
-        batch["mask"] = tf.squeeze(batch["mask"], 3)
-    return batch

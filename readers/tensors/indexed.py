@@ -90,7 +90,7 @@ class Indexed:
             return flat(step, self._engine.fill(self._held.pop(int(ticket)), *crops))
 
         types = [tf.int64, *(spec.dtype for spec in specs.values())]
-        if self._request.has_pictures:
+        if self._request.pictures:
             ticket, sizes = numpy_function(first_half, [step, ticket], [tf.int64] * 2)
             sizes = tf.ensure_shape(sizes, [None, 2])
             crops = draw_crops(self._request, sizes, draw(tf.shape(sizes)[0]))

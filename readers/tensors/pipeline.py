@@ -90,7 +90,7 @@ def _interleaved(data: Metadata, request: Request, batch_size: int, steps: int) 
         if cache:
             records = numpy_function(cache.read_bytes, [records], tf.string)
         records = tf.ensure_shape(records, [maker.count])
-        draws = maker.draws(step, tf.size(records)) if request.has_pictures else None
+        draws = maker.draws(step, tf.size(records)) if request.pictures else None
         return maker.finish(step, decode_batch(request, records, draws), valid)
 
     if steps:

@@ -6,21 +6,22 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..errors import OptionError, unknown
+from ..format.features import Feature, features_of
 from ..format.manifest import Manifest
 from ..format.transform import Batch, stored_feature, transform_outputs
 from ..io import Folder
-from ..log_mel import LogMel
 from ..options import as_names
+from .log_mel import TensorLogMel
 
 
-def front_end(manifest: Manifest) -> LogMel:
+def front_end(manifest: Manifest) -> TensorLogMel:
     described = manifest["features"].get("log_mel")
     if described is None or described["type"] != "log_mel":
         raise OptionError(
             "This dataset has no log-mel spectrograms. Build it with the recipe key "
             "audio.log_mel = { bins = 64 }."
         )
-    return LogMel(*(described[key] for key in ("sample_rate_hz", "bins", "frame_ms", "hop_ms")))
+    return TensorLogMel.of(described)
 
 
 def export_model(
@@ -52,16 +53,17 @@ def export_model(
     mel = front_end(manifest) if "log_mel" in stored else None
     transform = TensorTransform(dataset, manifest) if normalize else None
 
+    known = features_of(manifest["features"])
     whole: dict[str, tf.TensorSpec] = {}
     for name in sorted({"audio" if name == "log_mel" else name for name in stored}):
-        whole |= _raw_specs(name, manifest["features"][name], inputs.get(name))
+        whole |= _raw_specs(name, known[name], inputs.get(name))
     lengths = {
         f"{name}_length": tf.TensorSpec([None], tf.int32)
         for name in whole
-        if manifest["features"].get(name, {}).get("type", "").startswith(("audio", "list["))
+        if name in known and known[name].form == "sequence"
     }
 
-    any_length = _takes_any_length(model, inputs, manifest)
+    any_length = _takes_any_length(model, inputs, known)
 
     def serve(raw: Batch) -> Any:
         batch = dict(raw)
@@ -124,7 +126,7 @@ def _model_inputs(
     return dict(zip(names, shapes or [None] * len(names), strict=True)), by_name
 
 
-def _takes_any_length(model: Any, inputs: Mapping[str, Any], manifest: Manifest) -> bool:
+def _takes_any_length(model: Any, inputs: Mapping[str, Any], known: Mapping[str, Feature]) -> bool:
     """A Sequential model with no `Input` reports the length of the first batch that it met."""
     import keras
     import tensorflow as tf
@@ -132,9 +134,10 @@ def _takes_any_length(model: Any, inputs: Mapping[str, Any], manifest: Manifest)
     if not isinstance(model, keras.Sequential) or len(inputs) != 1:
         return False
     ((name, shape),) = inputs.items()
-    described = manifest["features"].get(name, {})
-    is_sequence = described.get("type", "").startswith(("audio", "log_mel", "list["))
-    if not is_sequence or described.get("frames") or len(shape or ()) < 2:
+    feature = known.get(name)
+    if not feature or feature.form != "sequence" or len(shape or ()) < 2:
+        return False
+    if feature.is_packed and feature.length:
         return False
     spec = tf.TensorSpec([None, None, *shape[2:]], model.inputs[0].dtype)
     try:
@@ -144,24 +147,17 @@ def _takes_any_length(model: Any, inputs: Mapping[str, Any], manifest: Manifest)
     return True
 
 
-def _raw_specs(name: str, described: Mapping[str, Any], model_shape: Any) -> dict[str, Any]:
+def _raw_specs(name: str, feature: Feature, model_shape: Any) -> dict[str, Any]:
     """What a caller sends for one stored feature, in the form that the reader delivers."""
     import tensorflow as tf
 
-    kind, channels = described["type"], described.get("channels")
-    shape: list[int | None]
-    if kind == "audio":
-        shape, dtype = [None, None, *([] if channels == 1 else [channels])], tf.float32
-    elif kind == "image":
-        size = model_shape[1:3] if model_shape and len(model_shape) == 4 else (None, None)
-        shape, dtype = [None, *size, channels], tf.uint8
-    elif kind in ("int", "label", "float", "string", "list[int]", "list[float]"):
-        shape = [None, None] if kind.startswith("list[") else [None]
-        dtype = tf.float32 if "float" in kind else tf.string if kind == "string" else tf.int64
-    else:
+    if (feature.holds_classes and feature.form != "fixed") or name == "image_shape":
         raise OptionError(f"{name} is a training target, which a served model cannot be given.")
+    shape, dtype = feature.in_batch()
+    if feature.form == "picture" and model_shape and len(model_shape) == 4:
+        shape[1:3] = model_shape[1:3]
     specs = {name: tf.TensorSpec(shape, dtype)}
-    if kind == "int" and described.get("missing"):
+    if feature.companion(name) == f"{name}_present":
         specs[f"{name}_present"] = tf.TensorSpec([None], tf.bool)
     return specs
 

@@ -13,7 +13,8 @@ import cv2
 import numpy as np
 import soundfile
 
-from beam_jobs.media.convert import Converted, convert_file
+from beam_jobs.media.convert import convert_file
+from beam_jobs.media.medium import Converted
 from beam_jobs.model import Input
 from beam_jobs.recipe import Recipe
 

@@ -53,8 +53,7 @@ def audio_cases(seconds: float, rate_hz: int, folder: Path) -> Iterator[Case]:
     import audiomentations as am
     import soundfile
 
-    from beam_jobs.media.audio.log_mel import log_mel
-    from beam_jobs.recipe.sections import LogMel
+    from readers.log_mel import LogMel
 
     rng = np.random.default_rng(0)
     time_s = np.arange(round(seconds * rate_hz)) / rate_hz
@@ -100,7 +99,7 @@ def audio_cases(seconds: float, rate_hz: int, folder: Path) -> Iterator[Case]:
     )
     yield case({"op": "time_mask"}, am.TimeMask(0.02, 0.15, fade_duration=0, p=1))
     yield case({"op": "polarity"}, am.PolarityInversion(p=1))
-    spectrogram = log_mel(samples[:, None], rate_hz, LogMel()).astype(np.float16)
+    spectrogram = LogMel(rate_hz).numpy(samples).astype(np.float16)
     yield our_case({"op": "spec_augment"}, {}, spectrogram, "audio", {"log_mel": {}})
 
 

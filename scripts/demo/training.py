@@ -8,7 +8,7 @@ import keras
 import numpy as np
 
 from readers.dataset import Dataset
-from readers.log_mel import LogMel
+from readers.tensors.log_mel import TensorLogMel
 
 BATCH_SIZE = 32
 _IMAGE_SIZE = (64, 64)
@@ -69,7 +69,7 @@ def _audio_model(data: Dataset) -> keras.Model:
         audio = data.features["audio"]
         shape = (None,) if audio["channels"] == 1 else (None, audio["channels"])
         inputs = keras.Input(shape, name="audio")
-        front_end = LogMel(audio["sample_rate_hz"])
+        front_end = TensorLogMel(audio["sample_rate_hz"])
         x = keras.layers.Lambda(lambda clips: front_end(clips) / 5, (None, front_end.bins))(inputs)
     for stride in (1, 2, 2):
         x = keras.layers.Conv1D(64, 5, stride, "same", activation="relu")(x)

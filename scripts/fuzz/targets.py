@@ -7,6 +7,7 @@ import struct
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
+from typing import get_args
 
 from beam_jobs.cli import summary
 from beam_jobs.errors import BuildError, Rejected
@@ -30,7 +31,7 @@ def _as_file(data: bytes, name: str) -> str:
 
 
 def _framing(data: bytes) -> None:
-    for compression in manifest.COMPRESSIONS:
+    for compression in get_args(manifest.Compression):
         with (
             contextlib.suppress(DatasetError),
             framing.decompressing(io.BytesIO(data), compression, "shard") as stream,
@@ -83,7 +84,7 @@ def seeds(target: str) -> list[bytes]:
     entries = media + example.floats_entry("age", [1.5])
     record = example.example_header(len(entries)) + entries
     shards = []
-    for compression in manifest.COMPRESSIONS:
+    for compression in get_args(manifest.Compression):
         with framing.compressing(file := io.BytesIO(), compression) as stream:
             framing.write_record(stream.write, [record])
         shards.append(file.getvalue())

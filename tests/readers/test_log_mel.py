@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from readers.log_mel import LogMel
+from readers.tensors.log_mel import TensorLogMel as LogMel
 
 
 def by_tf_signal(clip, rate, bins, frame, hop, dtype=tf.float32):
@@ -76,3 +76,22 @@ def test_a_batch_shorter_than_a_frame_gives_one():
 def test_a_clip_without_its_batch_axis_is_refused():
     with pytest.raises(ValueError, match=r"pass audio\[None\]"):
         LogMel(16000)(np.zeros(1000))
+
+
+@pytest.mark.parametrize(("frames", "count"), [(0, 1), (399, 1), (560, 2), (16000, 98)])
+def test_the_count_of_frames_is_known_beforehand(frames, count):
+    made = LogMel(16000, 40).numpy(np.zeros((frames, 1), np.float32))
+    assert (made.shape, made.dtype) == ((count, 40), np.float32)
+    assert LogMel(16000).frame_count(frames) == count
+
+
+def test_a_tone_peaks_in_the_bin_of_its_pitch():
+    tone = np.sin(2 * np.pi * 1000 * np.arange(8000) / 16000, dtype=np.float32)
+    # 1,000 Hz is 1,000 mel and 8,000 Hz is 2,840, so it lies at the 23rd of 64 centres.
+    assert set(LogMel(16000).numpy(tone[:, None]).argmax(axis=1)) == {22}
+
+
+def test_channels_are_averaged_as_samples():
+    noise = np.random.default_rng(0).normal(0, 0.1, 1000).astype(np.float32)
+    cancelled = LogMel(16000).numpy(np.stack([noise, -noise], axis=1))
+    np.testing.assert_allclose(cancelled, np.log(1e-5), rtol=1e-6)

@@ -1,13 +1,10 @@
 """What the stored originals are like: their mean and deviation, and histograms."""
 
-from typing import Any
-
 import numpy as np
 import pyarrow as pa
 
 from beam_jobs.plan import Plan, columns
 from beam_jobs.plan.ledger import TRAIN
-from beam_jobs.plan.runs import tally
 
 _BINS = 24
 
@@ -31,34 +28,11 @@ def fit_normalization(rows: pa.Table, plan: Plan) -> dict[str, dict[str, list[fl
     return normalization
 
 
-def describe_media(rows: pa.Table, plan: Plan) -> dict[str, Any]:
-    """Over the examples of all splits, each counted once."""
-    stored = plan.split_ids >= 0
-
-    def values(column: str) -> np.ndarray:
-        return columns.numbers(rows[column])[stored]
-
+def count_formats(rows: pa.Table, stored: np.ndarray) -> dict[str, int]:
     codes, formats = columns.encode(rows["source_format"])
     counts = np.bincount(codes[stored] + 1, minlength=len(formats) + 1)[1:].tolist()
     found = sorted(zip(formats.to_pylist(), counts, strict=True))
-    statistics: dict[str, Any] = {"source_formats": {name: n for name, n in found if n}}
-    if plan.kind == "image":
-        sides = ("source_height_px", "source_width_px", "height_px", "width_px")
-        return statistics | {"histograms": {side: histogram(values(side)) for side in sides}}
-    rates, rate_counts = (part.tolist() for part in tally(values("source_rate_hz")))
-    return statistics | {
-        "histograms": {
-            "duration_s": histogram(values("source_duration_s")),
-            "source_rate_hz": {
-                "edges": [*rates, rates[-1] + 1],
-                "counts": rate_counts,
-                "values": rates,
-            },
-            "loudness_db": histogram(values("loudness_db")),
-        },
-        "silent": int(values("silent").sum()),
-        "clipped": int(values("clipped").sum()),
-    }
+    return {name: count for name, count in found if count}
 
 
 def histogram(values: np.ndarray) -> dict[str, list]:

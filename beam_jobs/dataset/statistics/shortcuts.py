@@ -10,9 +10,10 @@ import numpy as np
 import pyarrow as pa
 
 from beam_jobs.dataset.statistics.class_balance import label_memberships
+from beam_jobs.media.medium import medium_of
 from beam_jobs.model import Notice
 from beam_jobs.plan import Plan, columns
-from beam_jobs.plan.runs import tally
+from beam_jobs.plan.runs import count_distinct
 from beam_jobs.wording import counted
 
 _LEAST_GAP = 0.5
@@ -59,8 +60,8 @@ def predicted_classes(
     """
     if values.min() == values.max():
         return []
-    distinct, totals = tally(values)
-    pairs, hits = tally(member_ids.astype(np.int64) << 32 | member_values)
+    distinct, totals = count_distinct(values)
+    pairs, hits = count_distinct(member_ids.astype(np.int64) << 32 | member_values)
     ids, found = pairs >> 32, pairs & 0xFFFFFFFF
     size = np.bincount(member_ids)[ids]
     rest = len(values) - size
@@ -88,14 +89,7 @@ def _properties(
     rows: pa.Table, plan: Plan
 ) -> Iterator[tuple[str, np.ndarray, Callable[[int], str]]]:
     """Each one's name, its value in every row as a number below 2**32, and that as text."""
-    if plan.kind == "audio":
-        yield "sample rate", columns.numbers(rows["source_rate_hz"]), "{:,} Hz".format
-    else:
-        height, width = (
-            columns.numbers(rows[side]).clip(max=0xFFFF).astype(np.uint32)
-            for side in ("source_height_px", "source_width_px")
-        )
-        yield "image size", width << 16 | height, lambda size: f"{size >> 16}×{size & 0xFFFF}"
+    yield medium_of(plan.kind).source_property(lambda name: columns.numbers(rows[name]))
     yield "channel count", columns.numbers(rows["source_channels"]), str
     codes, texts = columns.encode(rows["source_format"])
     found = [*texts.to_pylist(), ""]

@@ -14,10 +14,10 @@ from beam_jobs.media.audio import wav
 from beam_jobs.media.audio.cutter import Cut, Cutter, hash_seed
 from beam_jobs.media.audio.decoders import open_recording
 from beam_jobs.media.audio.samples import FULL_SCALE, is_clipped, moments
-from beam_jobs.media.audio.stored import stored_log_mel
+from beam_jobs.media.audio.stored import frame_bytes, stored_log_mel
 from beam_jobs.media.limits import check_clip, check_record
-from beam_jobs.media.outcomes import Converted, Features, Skipped
-from beam_jobs.model import Input, Measures
+from beam_jobs.media.medium import Converted, Outcomes, Skipped
+from beam_jobs.model import Features, Input, Measures
 from beam_jobs.recipe import Recipe, sections
 
 SILENCE_DB = -80.0
@@ -33,17 +33,17 @@ _Span = tuple[int, int, int | None]
 
 
 def convert_audio(
-    file: BinaryIO, head: bytes, file_format: str, inputs: Sequence[Input], recipe: Recipe
-) -> Iterator[tuple[int, Converted | Skipped]]:
+    file: BinaryIO, head: bytes, format_: str, inputs: Sequence[Input], recipe: Recipe
+) -> Outcomes:
     """Raises `Rejected` for a fault of the file, perhaps after some of its examples."""
     spec = recipe.audio
-    layout = wav.read_layout(file, head) if file_format == "wav" else None
+    layout = wav.read_layout(file, head) if format_ == "wav" else None
     whole = len(inputs) == 1 and inputs[0].start_s is None and inputs[0].end_s is None
     if layout and whole and _is_stored_form(layout, spec):
         yield 0, _pass_through(file, layout, recipe)
         return
 
-    recording = open_recording(file, file_format, layout)
+    recording = open_recording(file, format_, layout)
     if recording.frames == 0:
         raise Rejected(_NO_SAMPLES)
     if spec.max_windows and recording.frames is None:
@@ -202,7 +202,7 @@ def _check_span(
     frames = (cutter.least_frames if stop is None else stop) - start
     try:
         check_clip(frames / spec.sample_rate_hz)
-        check_record(frames * spec.channels * (2 if spec.encoding == "pcm16" else 4), _SHORTEN)
+        check_record(frames * frame_bytes(spec), _SHORTEN)
     except Rejected as error:
         return str(error)
     return ""

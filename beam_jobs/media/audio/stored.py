@@ -8,6 +8,7 @@ import numpy as np
 from beam_jobs.media.audio.samples import to_float, to_stored
 from beam_jobs.model import Features
 from beam_jobs.recipe import Recipe, sections
+from readers.log_mel import LogMel
 
 
 def frame_bytes(spec: sections.Audio) -> int:
@@ -33,8 +34,5 @@ def encode_audio(samples: np.ndarray, recipe: Recipe) -> Features:
 
 def stored_log_mel(stored: np.ndarray, recipe: Recipe) -> np.ndarray:
     """float16 [frames, bins], of the very samples that the record holds."""
-    from beam_jobs.media.audio.log_mel import log_mel
-
     spec = recipe.audio
-    assert spec.log_mel is not None
-    return log_mel(to_float(stored), spec.sample_rate_hz, spec.log_mel).astype("<f2")
+    return LogMel(spec.sample_rate_hz, **vars(spec.log_mel)).numpy(to_float(stored)).astype("<f2")

@@ -2,14 +2,17 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import cv2
 import numpy as np
 import xxhash
 
+from beam_jobs import storage
 from beam_jobs.errors import Rejected
-from beam_jobs.media.geometry import (
+from beam_jobs.media.image import jpeg, stored
+from beam_jobs.media.image.decoders import decode_picture
+from beam_jobs.media.image.geometry import (
     Geometry,
     centre,
     choose_reduction,
@@ -18,14 +21,13 @@ from beam_jobs.media.geometry import (
     plan_geometry,
     scale_picture,
 )
-from beam_jobs.media.image import jpeg, stored
-from beam_jobs.media.image.decoders import decode_picture
 from beam_jobs.media.image.mask import count_values, read_mask
-from beam_jobs.media.image.phash import look_hash
+from beam_jobs.media.image.phash import perceptual_hash
 from beam_jobs.media.image.picture import Picture, turn_upright, upright_size
-from beam_jobs.media.limits import check_image_file, check_pixels, check_record
-from beam_jobs.media.outcomes import Converted, Features, Skipped
-from beam_jobs.model import Input, Measures
+from beam_jobs.media.limits import check_pixels, check_record
+from beam_jobs.media.medium import Converted, Outcomes, Skipped
+from beam_jobs.media.sniff import sniff_format
+from beam_jobs.model import Features, Input, Measures
 from beam_jobs.recipe import Recipe, sections
 
 _DEFAULT_QUALITY = sections.Image().quality
@@ -34,11 +36,10 @@ _SHRINK = "Set image.short_side_px or image.size_px to shrink it"
 
 def convert_image(
     data: bytes, file_format: str, inputs: Sequence[Input], recipe: Recipe
-) -> Iterator[tuple[int, Converted | Skipped]]:
+) -> Outcomes:
     """Raises `Rejected` for a fault of the image. A mask's fault skips only its own input."""
-    check_image_file(len(data))
-    # Bytes that came without a file cannot be decoded again for an exact hash.
-    if inputs[0].data is None:
+    # Only a file of its own can be decoded again for an exact hash.
+    if inputs[0].data is None and inputs[0].offset is None:
         picture = _decode_reduced(data, file_format, recipe.image)
     else:
         picture = decode_picture(data, file_format, None)
@@ -64,6 +65,18 @@ def _decode_reduced(data: bytes, file_format: str, spec: sections.Image) -> Pict
     return picture
 
 
+def exact_hash(path: str) -> tuple[int, int]:
+    """The content hash of an image's full pixels, for one that was decoded at reduced scale.
+
+    (0, 0), which equals nothing, if the file can no longer be read.
+    """
+    try:
+        data = storage.read_bytes(path)
+        return content_hash(decode_picture(data, sniff_format(data), None))
+    except (Rejected, OSError):
+        return 0, 0
+
+
 def content_hash(picture: Picture) -> tuple[int, int]:
     """Of the upright pixels as RGB, so that neither the container nor grey storage matters."""
     pixels = turn_upright(picture.pixels, picture.orientation)
@@ -80,7 +93,7 @@ def _example(picture: Picture, file_format: str, geometry: Geometry, recipe: Rec
     check_pixels(height, width)
     stored_format = _stored_format(picture, geometry, spec)
     pixels = scale_picture(picture, geometry)
-    look = look_hash(pixels)
+    phash = perceptual_hash(pixels)
     if picture.profile:
         from beam_jobs.media.image import colour
 
@@ -131,7 +144,7 @@ def _example(picture: Picture, file_format: str, geometry: Geometry, recipe: Rec
         width_px=width,
         stored_format=stored_format,
         reduced=picture.reduction > 1,
-        phash=look,
+        phash=phash,
     )
     return Converted("image", "", features, measures)
 

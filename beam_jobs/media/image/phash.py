@@ -12,7 +12,7 @@ _LARGEST_PX = 1024
 _HALVED_FROM_PX = 160
 
 
-def look_hash(pixels: np.ndarray) -> int:
+def perceptual_hash(pixels: np.ndarray) -> int:
     """64 bits: which of the lowest 8 x 8 frequencies exceed their median. 0 if too plain."""
     if min(pixels.shape[:2]) >= _HALVED_FROM_PX:
         # OpenCV halves far more quickly than it does anything else here.

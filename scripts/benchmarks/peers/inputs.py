@@ -44,16 +44,16 @@ def generated_name(kind: str, number: int) -> str:
 def generate(kind: str, count: int, cache: Path) -> InputSet:
     """The first `count` generated files. Sets of all sizes are hard links to one pool."""
     home = cache / f"inputs-{_VERSION}"
-    folder, pool, tally = home / f"{kind}-{count}", home / kind, home / f"{kind}.count"
+    folder, pool, count_distinct = home / f"{kind}-{count}", home / kind, home / f"{kind}.count"
     names = tuple(generated_name(kind, number) for number in range(count))
     if not folder.exists():
-        made = int(tally.read_text()) if tally.exists() else 0
+        made = int(count_distinct.read_text()) if count_distinct.exists() else 0
         if made < count:
             print(f"Generating {count - made:,} {NOUNS[kind]} in {pool}", file=sys.stderr)
             command = [sys.executable, "-m", f"{__package__}.synthetic", kind, str(pool)]
             if subprocess.run([*command, str(made), str(count)], cwd=ROOT).returncode:
                 raise BenchmarkError(f"{pool}: could not generate the inputs; see the error above.")
-            tally.write_text(str(count))
+            count_distinct.write_text(str(count))
         partial = folder.with_suffix(".partial")
         shutil.rmtree(partial, ignore_errors=True)
         link_files(((pool / name, name) for name in names), partial)

@@ -6,7 +6,8 @@ import shutil
 import pytest
 
 from beam_jobs import BuildError, UsageError
-from beam_jobs.dataset.folder import check_out, finish_journal, first_damaged
+from beam_jobs.dataset.folder import check_out, finish_journal
+from beam_jobs.dataset.freshness import first_damaged
 from readers.verify import verify
 from tests.building import quick_build
 from tests.files import ROOT, class_folders, hashes, manifest_of, shard_hashes, shardwright
@@ -52,8 +53,8 @@ def test_a_crash_at_any_rename_or_removal_leaves_a_whole_dataset_or_a_journal(
             try:
                 quick_build(clips, out, recipe)
                 break
-            except Crash:
-                pass
+            except BuildError as error:
+                assert "Crash" in str(error)
         if (out / "manifest.json").exists():
             states.append(next(name for name, files in whole.items() if files == hashes(out)))
         else:

@@ -8,7 +8,8 @@ import numpy as np
 import soundfile
 from PIL import Image
 
-from beam_jobs.media.convert import Converted, Skipped, convert_file
+from beam_jobs.media.convert import convert_file
+from beam_jobs.media.medium import Converted, Skipped
 from beam_jobs.model import Input
 from beam_jobs.recipe import Recipe
 

@@ -1,4 +1,5 @@
 import gzip
+import tarfile
 
 import numpy as np
 import pytest
@@ -16,6 +17,7 @@ from tests.beam_jobs.media.making import (
     scene,
     tones,
 )
+from tests.files import class_folders
 
 
 @pytest.mark.parametrize(
@@ -72,3 +74,21 @@ def test_quicktime_is_audio_only_where_it_is_asked_for(tmp_path):
     for file in (data, tmp_path / "memo.m4a"):
         assert converted(file).features["audio"] == tones().tobytes()
     assert outcomes(tmp_path / "film.mov")[0].status == "ignored"
+
+
+@pytest.mark.parametrize("name", ["a.wav", "a.jpg"])
+def test_a_file_a_member_of_a_tar_and_bytes_in_a_row_give_one_example(tmp_path, name):
+    (path,) = class_folders(tmp_path / "in", {"a": 1}, name[1:]).glob("a/*")
+    with tarfile.open(tmp_path / "all.tar", "w") as archive:
+        archive.add(path, "first")
+        archive.add(path, name)
+    with tarfile.open(tmp_path / "all.tar") as archive:
+        member = archive.getmember(name)
+    inputs = [
+        Input(name, str(path)),
+        Input(name, archive.name, offset=member.offset_data, size_bytes=member.size),
+        Input(name, data=path.read_bytes()),
+    ]
+    made = [list(convert_file([item], Recipe())) for item in inputs]
+    assert made[0][0][1].features
+    assert made[0] == made[1] == made[2]

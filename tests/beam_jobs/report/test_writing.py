@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 from beam_jobs import Recipe
-from beam_jobs.report import figures as drawing
+from beam_jobs.media.audio import figure as drawing
 from beam_jobs.report import pages, writing
 from beam_jobs.report.redaction import Redactor
 from beam_jobs.steps import plan
@@ -137,7 +137,7 @@ def test_a_rising_tone_rises_in_its_spectrogram_and_plays_for_as_long(rate_hz):
     seconds = np.arange(rate_hz) / rate_hz
     tone = 9000 * np.sin(np.pi * 0.4 * rate_hz * seconds**2)
     recipe = Recipe(audio={"sample_rate_hz": rate_hz})
-    figure = drawing.draw({"audio": tone.astype("<i2").tobytes()}, recipe)
+    figure = drawing.draw_audio({"audio": tone.astype("<i2").tobytes()}, recipe)
     ((_, picture, sound),) = figures(
         f'<figure class=""{figure.picture}""{figure.sound}"<span></span></figure>'
     )
@@ -195,7 +195,7 @@ def test_several_labels_and_hundreds_of_splits(tmp_path):
 @pytest.mark.parametrize(
     ("module", "name", "left"),
     [
-        (drawing, "_of_audio", "6 figures of this page could not be drawn"),
+        (drawing, "draw_audio", "6 figures of this page could not be drawn"),
         (plan, "choose", 'id="class-table"'),
         (writing, "shard_charts", "could not be drawn"),
     ],

@@ -127,7 +127,7 @@ def ingest_in_store(source, out, recipe, update=False):
     salvage(job, alone=False)
     inputs = [i for part in survey([source], recipe, out).parts for i in list_part(part, recipe)]
     ingested = [ingest(inputs[start::3], job) for start in range(3)]
-    return job, plan_build(ingested, [item.tally for item in ingested], job)
+    return job, plan_build(ingested, [item.count_distinct for item in ingested], job)
 
 
 @s3

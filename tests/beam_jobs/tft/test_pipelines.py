@@ -141,7 +141,10 @@ def fitted(training, tmp_path_factory):
     result = run_with_tft(CHILD, {"requests": requests, "batch": BATCH})
     features = {name: {"type": kept_type} for name, kept_type in KEEP.items()}
     features["age"]["missing"] = 20
-    features |= {"audio": {"type": "audio", "channels": 2}, "log_mel": {"type": "log_mel"}}
+    features |= {
+        "audio": {"type": "audio", "encoding": "pcm16", "channels": 2},
+        "log_mel": {"type": "log_mel", "dtype": "float16", "bins": 3},
+    }
     manifest = {"kind": "audio", "features": features} | result["answers"][0]
     return result | {"root": str(folder / "out"), "manifest": manifest, "request": requests[0]}
 

@@ -9,8 +9,9 @@ from readers.arrays import fields
 from readers.arrays.columns import Spans
 from readers.arrays.compiled import address_of, memory_at
 from readers.arrays.engine import _keys
+from readers.format.features import plain_feature
 
-KEYS = _keys({"n": {"type": "list[int]"}, "nż": {"type": "string"}})
+KEYS = _keys({"n": plain_feature("list[int]"), "nż": plain_feature("string")})
 
 
 def find(record):

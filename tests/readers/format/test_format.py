@@ -155,7 +155,7 @@ def test_a_manifest_with_any_value_replaced_parses_or_raises_our_error():
         (lambda text: text.replace('"train-00000', '"../train-00000'), r"shards\[0\].file"),
         (lambda text: text[:-20], "not valid JSON"),
         (lambda text: "[" * 100_000, "not valid JSON"),
-        (lambda text: "[]", "should be an object"),
+        (lambda text: "[]", "should be a valid dictionary"),
     ],
 )
 def test_a_bad_manifest_is_named_with_its_fault(change, message):

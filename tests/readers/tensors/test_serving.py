@@ -12,8 +12,8 @@ MEL = {"type": "log_mel", "sample_rate_hz": 8000, "bins": 8, "frame_ms": 20, "ho
 AUDIO = {
     "kind": "audio",
     "features": {
-        "audio": {"type": "audio", "channels": 1},
-        "log_mel": MEL,
+        "audio": {"type": "audio", "encoding": "pcm16", "channels": 1},
+        "log_mel": MEL | {"dtype": "float16"},
         "age": {"type": "float"},
     },
     "normalization": {
@@ -23,7 +23,10 @@ AUDIO = {
 }
 IMAGES = {
     "kind": "image",
-    "features": {"image": {"type": "image", "channels": 3}, "mask": {"type": "mask"}},
+    "features": {
+        "image": {"type": "image", "formats": ["png"], "channels": 3},
+        "mask": {"type": "mask", "bits": 8},
+    },
     "normalization": {"image": {"mean": [10, 20, 30], "std": [50, 60, 70]}},
 }
 CLIPS = np.random.default_rng(0).normal(0, 0.1, (2, 400)).astype(np.float32)
@@ -105,6 +108,6 @@ def test_a_model_that_does_not_match_its_features_is_refused(tmp_path, manifest,
 
 
 def test_the_front_end_is_the_datasets_own():
-    assert front_end(AUDIO) == LogMel(8000, 8, 20, 5)
+    assert vars(front_end(AUDIO)) == vars(LogMel(8000, 8, 20, 5))
     with pytest.raises(OptionError, match=r"audio\.log_mel"):
         front_end(IMAGES)

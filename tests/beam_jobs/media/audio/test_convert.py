@@ -9,11 +9,12 @@ import soxr
 
 from beam_jobs import storage
 from beam_jobs.errors import BuildError
-from beam_jobs.media.audio.log_mel import log_mel
 from beam_jobs.media.audio.stored import decode_audio, encode_audio
-from beam_jobs.media.convert import Skipped, convert_file
+from beam_jobs.media.convert import convert_file
+from beam_jobs.media.medium import Skipped
 from beam_jobs.model import Input
 from beam_jobs.recipe import Recipe
+from readers.log_mel import LogMel
 from tests.beam_jobs.media.making import (
     by_libsndfile,
     content,
@@ -224,7 +225,9 @@ def test_a_store_that_fails_midway_is_not_taken_for_a_short_file(container, monk
 def test_log_mel_is_of_the_stored_samples():
     recipe = audio(log_mel={"bins": 8}, duration_s=1.0)
     example = converted(by_libsndfile(tones(0.7, 22050), 22050), recipe)
-    expected = log_mel(decode_audio(example.features, recipe), 16000, recipe.audio.log_mel)
+    expected = LogMel(16000, **vars(recipe.audio.log_mel)).numpy(
+        decode_audio(example.features, recipe)
+    )
     assert example.features["log_mel"] == expected.astype("<f2").tobytes()
     assert example.measures.mel_count == len(expected)
     assert example.measures.mel_sums == pytest.approx(expected.astype("f2").sum(0, dtype=float))

@@ -8,7 +8,7 @@ import pytest
 import soundfile
 
 from beam_jobs.media.audio.stored import decode_audio
-from beam_jobs.media.convert import Skipped
+from beam_jobs.media.medium import Skipped
 from beam_jobs.recipe import Recipe
 from tests.beam_jobs.media.making import (
     by_ffmpeg,

@@ -1,0 +1,66 @@
+"""Audio as a `Medium`."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from beam_jobs.media.audio import review
+from beam_jobs.media.audio.convert import convert_audio
+from beam_jobs.media.audio.stored import frame_bytes
+from beam_jobs.media.medium import Measured, Medium, Shape, shared_shape
+from beam_jobs.model import Features, Notice
+from beam_jobs.recipe import Recipe
+from readers.log_mel import LogMel
+
+
+class Audio(Medium):
+    noun, file_noun = "clip", "audio file"
+    has_near_duplicates = False
+    classes_shown, copies_shown = 16, 3
+    convert = staticmethod(convert_audio)
+
+    def shape(self, features: Features, recipe: Recipe) -> Shape:
+        return len(features["audio"]) // frame_bytes(recipe.audio), 1
+
+    def features(self, recipe: Recipe, formats: Sequence[str] = ()) -> dict[str, dict[str, Any]]:
+        spec, rate = recipe.audio, {"sample_rate_hz": recipe.audio.sample_rate_hz}
+        audio = {"type": "audio", "encoding": spec.encoding, **rate, "channels": spec.channels}
+        if not spec.log_mel:
+            return {"audio": audio}
+        log_mel = {"type": "log_mel", "dtype": "float16", **vars(spec.log_mel), **rate}
+        return {"audio": audio, "log_mel": log_mel}
+
+    def add_shapes(self, manifest: Any, uniform: Mapping[str, Shape | None], largest: int) -> None:
+        for name, shape in uniform.items():
+            manifest["splits"][name]["frames"] = shape and shape[0]
+        frames = shape[0] if (shape := shared_shape(uniform.values())) else None
+        manifest["features"]["audio"] |= {"frames": frames, "max_frames": largest}
+        if log_mel := manifest["features"].get("log_mel"):
+            log_mel["frames"] = frames and LogMel.of(log_mel).frame_count(frames)
+
+    def statistics(self, measured: Measured, histogram: Callable[..., Any]) -> dict[str, Any]:
+        column = measured.column
+        rates, counts = (
+            a.tolist() for a in np.unique(column("source_rate_hz"), return_counts=True)
+        )
+        histograms = {
+            "duration_s": histogram(column("source_duration_s")),
+            "source_rate_hz": {"edges": [*rates, rates[-1] + 1], "counts": counts, "values": rates},
+            "loudness_db": histogram(column("loudness_db")),
+        }
+        return {"histograms": histograms} | {n: int(column(n).sum()) for n in ("silent", "clipped")}
+
+    def review(self, measured: Measured, normalization: Any, recipe: Recipe) -> Iterator[Notice]:
+        yield from review.of_defaults(measured, recipe.audio)
+        yield from review.of_cuts(measured, recipe)
+        yield from review.of_levels(measured)
+        yield from review.of_bins(normalization)
+
+    def source_property(self, column: Callable[[str], Any]) -> tuple[str, Any, Callable[..., str]]:
+        return "sample rate", column("source_rate_hz"), "{:,} Hz".format
+
+    def draw(self, features: Features, recipe: Recipe) -> Any:
+        from beam_jobs.media.audio.figure import draw_audio
+
+        return draw_audio(features, recipe)

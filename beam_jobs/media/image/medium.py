@@ -1,0 +1,85 @@
+"""Images, with their masks, as a `Medium`."""
+
+import io
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from beam_jobs.media.image.stored import mask_bits
+from beam_jobs.media.limits import check_image_file
+from beam_jobs.media.medium import Measured, Medium, Outcomes, Shape, lossy_default, shared_shape
+from beam_jobs.model import Features, Input, Notice
+from beam_jobs.recipe import Recipe, sections
+
+
+class Image(Medium):
+    noun = file_noun = "image"
+    has_near_duplicates = True
+    classes_shown, copies_shown = 24, 5
+
+    def convert(
+        self, file: BinaryIO, head: bytes, format_: str, inputs: Sequence[Input], recipe: Recipe
+    ) -> Outcomes:
+        from beam_jobs.media.image.convert import convert_image
+
+        check_image_file(file.seek(0, io.SEEK_END))
+        file.seek(0)
+        return convert_image(file.read(), format_, inputs, recipe)
+
+    def shape(self, features: Features, recipe: Recipe) -> Shape:
+        return features["image_shape"][0], features["image_shape"][1]
+
+    def features(self, recipe: Recipe, formats: Sequence[str] = ()) -> dict[str, dict[str, Any]]:
+        image = {"type": "image", "formats": [*formats], "channels": recipe.image.channels}
+        mask = {"type": "mask", "ignore_index": recipe.mask.ignore_index, "bits": mask_bits(recipe)}
+        features: dict[str, Any] = {"image": image, "image_shape": {"type": "shape"}}
+        return features | ({"mask": mask} if recipe.columns.mask else {})
+
+    def add_shapes(self, manifest: Any, uniform: Mapping[str, Shape | None], largest: int) -> None:
+        for name, shape in uniform.items():
+            manifest["splits"][name]["size_px"] = shape and list(shape)
+        shape = uniform.get("train", shared_shape(uniform.values()))
+        manifest["features"]["image"] |= {"size_px": shape and list(shape), "max_pixels": largest}
+
+    def statistics(self, measured: Measured, histogram: Callable[..., Any]) -> dict[str, Any]:
+        sides = ("source_height_px", "source_width_px", "height_px", "width_px")
+        return {"histograms": {side: histogram(measured.column(side)) for side in sides}}
+
+    def review(self, measured: Measured, normalization: Any, recipe: Recipe) -> Iterator[Notice]:
+        image, default = recipe.image, sections.Image()
+        height, width = measured.column("source_height_px"), measured.column("source_width_px")
+        if image.size_px is None and image.short_side_px == default.short_side_px:
+            shrunk = np.minimum(height, width) > image.short_side_px
+            if shrunk.any():
+                yield lossy_default(
+                    f"image.short_side_px = {image.short_side_px} shrinks "
+                    f"{measured.share(shrunk)}. Set it to 0 to keep their size."
+                )
+        if image.size_px is not None and image.fit == default.fit:
+            cropped = abs(height * image.size_px[1] / (width * image.size_px[0]) - 1) > 0.01
+            if cropped.any():
+                yield lossy_default(
+                    f'image.fit = "crop" cuts the edges off {measured.share(cropped)} to reach '
+                    'image.size_px. "pad" and "stretch" keep the whole picture.'
+                )
+        if (
+            image.channels == default.channels
+            and (extra := np.isin(measured.column("source_channels"), (2, 4))).any()
+        ):
+            yield lossy_default(
+                f"image.channels = 3 stores {measured.share(extra)} with an alpha or fourth "
+                "channel as RGB. What was transparent is white."
+            )
+
+    def source_property(self, column: Callable[[str], Any]) -> tuple[str, Any, Callable[..., str]]:
+        height, width = (
+            column(side).clip(max=0xFFFF).astype(np.uint32)
+            for side in ("source_height_px", "source_width_px")
+        )
+        return "image size", width << 16 | height, lambda size: f"{size >> 16}×{size & 0xFFFF}"
+
+    def draw(self, features: Features, recipe: Recipe) -> Any:
+        from beam_jobs.media.image.figure import draw_image
+
+        return draw_image(features, recipe)

@@ -1,0 +1,118 @@
+"""All that the rest of the builder may ask of a kind of media."""
+
+import abc
+import functools
+import pkgutil
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, BinaryIO, Literal
+
+from beam_jobs.model import Features, Input, Kind, Measures, Notice
+from beam_jobs.recipe import Recipe
+from beam_jobs.wording import counted
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from beam_jobs.media.figure import Figure
+
+MEDIA = {
+    "audio": "beam_jobs.media.audio.medium:Audio",
+    "image": "beam_jobs.media.image.medium:Image",
+}
+"""Each is imported when it is first needed, so that a worker loads only its own decoders."""
+
+
+@dataclass(slots=True)
+class Converted:
+    """One example in its stored form."""
+
+    kind: Kind
+    fragment: str
+    """For a window, "#t=START,END" in seconds from the start of the file. Else empty."""
+    features: Features
+    measures: Measures
+
+
+@dataclass(slots=True)
+class Skipped:
+    """An input that is not in the dataset. It withdraws the examples that it gave before."""
+
+    status: Literal["ignored", "rejected"]
+    reason: str
+    kind: str = ""
+
+
+Outcomes = Iterator[tuple[int, Converted | Skipped]]
+"""Each with the index of its input."""
+Shape = tuple[int, int]
+"""Of a stored example: (frames, 1), or (height, width)."""
+
+
+@dataclass(frozen=True)
+class Measured:
+    """The `Measures` of a dataset's examples."""
+
+    noun: str
+    column: Callable[[str], "np.ndarray"]
+    first_source: Callable[["np.ndarray"], str]
+    """Of the examples for which a condition holds."""
+
+    def share(self, where: "np.ndarray") -> str:
+        return f"{int(where.sum()):,} of {counted(len(where), self.noun)}"
+
+
+class Medium(abc.ABC):
+    """Decodes, measures, stores and shows one kind of media."""
+
+    noun: str
+    """One example, in messages."""
+    file_noun: str
+    has_near_duplicates: bool
+    classes_shown: int
+    copies_shown: int
+    """The most on a page, which has room for twice as many examples as classes."""
+
+    @abc.abstractmethod
+    def convert(
+        self, file: BinaryIO, head: bytes, format_: str, inputs: Sequence[Input], recipe: Recipe
+    ) -> Outcomes:
+        """Decodes the file of `inputs` once. Raises `Rejected` for a fault of the file."""
+
+    @abc.abstractmethod
+    def shape(self, features: Features, recipe: Recipe) -> Shape: ...
+
+    @abc.abstractmethod
+    def features(self, recipe: Recipe, formats: Sequence[str] = ()) -> dict[str, dict[str, Any]]:
+        """The manifest's entries, but for the shapes. `formats` are the stored ones."""
+
+    @abc.abstractmethod
+    def add_shapes(self, manifest: Any, uniform: Mapping[str, Shape | None], largest: int) -> None:
+        """Completes a manifest, given any shape that each split's records share."""
+
+    @abc.abstractmethod
+    def statistics(self, measured: Measured, histogram: Callable[..., Any]) -> dict[str, Any]: ...
+
+    @abc.abstractmethod
+    def review(self, measured: Measured, normalization: Any, recipe: Recipe) -> Iterator[Notice]:
+        """Tells what conversion lost, and of media that may spoil training."""
+
+    @abc.abstractmethod
+    def source_property(self, column: Callable[[str], Any]) -> tuple[str, Any, Callable[..., str]]:
+        """One that may give the class away: its name, its values below 2**32, and one as text."""
+
+    @abc.abstractmethod
+    def draw(self, features: Features, recipe: Recipe) -> "Figure": ...
+
+
+@functools.cache
+def medium_of(kind: str) -> Medium:
+    return pkgutil.resolve_name(MEDIA[kind])()
+
+
+def lossy_default(message: str) -> Notice:
+    return Notice("note", "lossy_default", f"The default {message}")
+
+
+def shared_shape(shapes: Iterable[Shape | None]) -> Shape | None:
+    return distinct.pop() if len(distinct := set(shapes)) == 1 else None
