@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,10 +12,8 @@ from beam_jobs import storage
 from beam_jobs.dataset.folder import CATALOG_FILE
 from beam_jobs.errors import BuildError
 from beam_jobs.model import MEASURES
+from beam_jobs.plan import Plan, columns
 from readers.format.manifest import shard_file
-
-if TYPE_CHECKING:
-    from beam_jobs.plan import Plan
 
 PLACED_COLUMNS = [
     *("source", "content_high", "content_low", "file_hash", "group", "split", "named_split"),
@@ -36,7 +33,7 @@ _PARTS = 8
 _FEWEST_PART_ROWS = 1000
 
 
-def make_catalog(rows: pa.Table, plan: "Plan", old: pa.Table | None) -> pa.Table:
+def make_catalog(rows: pa.Table, plan: Plan, old: pa.Table | None) -> pa.Table:
     """Ingest's rows with their splits and their originals' places.
 
     Sources, contents and groups that have left stay as "removed", so that they return to their
@@ -51,9 +48,9 @@ def make_catalog(rows: pa.Table, plan: "Plan", old: pa.Table | None) -> pa.Table
     files = [shard_file(shard.split, shard.index, shard.count) for shard in plan.shards]
     catalog = (
         rows.select(_FROM_ROWS)
-        .append_column("split", _names(plan.split_names, plan.source_split_ids))
+        .append_column("split", columns.decode(plan.source_split_ids, pa.array(plan.split_names)))
         .append_column("named_split", rows["split"])
-        .append_column("shard", _names(files, shards))
+        .append_column("shard", columns.decode(shards, pa.array(files)))
         .append_column("position", pa.array(positions))
     )
     if old is None:
@@ -110,10 +107,6 @@ def read_catalog(out: str) -> pa.Table:
             f"{path}: cannot be read ({error}), and --update needs it to keep each source in its "
             "split. Copy it again, or split afresh with --overwrite."
         ) from None
-
-
-def _names(names: list[str], ids: Any) -> pa.Array:
-    return pa.array(names, pa.string()).take(pa.array(ids, mask=ids < 0))
 
 
 def _removed(old: pa.Table, new: pa.Table) -> pa.Table:

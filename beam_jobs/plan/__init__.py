@@ -1,4 +1,4 @@
-"""Decides a dataset from Ingest's rows: duplicates, groups, splits, balance and dealing."""
+"""Decides a dataset from Ingest's rows: duplicates, groups, splits, balance and shards."""
 
 from beam_jobs.plan.history import Previous
 from beam_jobs.plan.planner import Plan, plan_dataset

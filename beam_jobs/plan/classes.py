@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+import pyarrow.compute as pc
 
 from beam_jobs.errors import BuildError, UsageError
 from beam_jobs.model import Status
@@ -64,7 +65,7 @@ def find_classes(ledger: Ledger, recipe: Recipe, earlier: Sequence[str]) -> Labe
             f"source.classes must begin with the dataset's classes ({listed(earlier)}), because "
             "--update keeps label ids. Add new classes at the end, or build with --overwrite."
         )
-    if len(columns.items(ledger.rows["mask_ids"])):
+    if len(pc.list_flatten(ledger.rows["mask_ids"])):
         return _of_masks(ledger, recipe, earlier)
 
     task, owners, codes, names = _read_labels(ledger)
@@ -118,7 +119,7 @@ def _read_labels(ledger: Ledger) -> tuple[Task, np.ndarray, np.ndarray, list[str
         return "label", owners, codes[owners], names
     # Among rows with several labels, a row with only `label` has a list of one.
     sizes, list_owners, places = _list_items(ledger, "labels")
-    item_codes, texts = columns.encode(columns.items(ledger.rows["labels"]))
+    item_codes, texts = columns.encode(pc.list_flatten(ledger.rows["labels"]))
     owners = owners[sizes[owners] == 0]
     code_of = {name: code for code, name in enumerate(names)}
     merged = [code_of.setdefault(name, len(code_of)) for name in texts.to_pylist()]
@@ -147,7 +148,7 @@ def _distinct_pairs(owners: np.ndarray, ids: np.ndarray) -> tuple[np.ndarray, np
 def _of_masks(ledger: Ledger, recipe: Recipe, earlier: Sequence[str]) -> Labelling:
     """A mask's values are its class ids, so names only label them."""
     _, owners, places = _list_items(ledger, "mask_ids")
-    ids = columns.numbers(columns.items(ledger.rows["mask_ids"]))[places]
+    ids = columns.numbers(pc.list_flatten(ledger.rows["mask_ids"]))[places]
     ignored = recipe.mask.ignore_index
     counts = ledger.kept[owners] & (ids != (-1 if ignored is None else ignored))
     owners, ids = owners[counts], ids[counts]

@@ -69,7 +69,7 @@ def _overlapping_segments(ledger: Ledger) -> tuple[np.ndarray, np.ndarray]:
     files = columns.hash_texts(ledger.rows["path"])[ledger.first_row]
     in_memory = np.flatnonzero(columns.lengths(ledger.rows["path"])[ledger.first_row] == 0)
     names = [name.rpartition("#t=")[0] or name for name in ledger.pick("source", in_memory)]
-    files[in_memory] = columns.hash_texts(columns.text_array(names))
+    files[in_memory] = columns.hash_texts(columns.texts(names))
     inputs = np.flatnonzero(ledger.kept).astype(np.int32)
     inputs = inputs[repeated(files[inputs])]
     start, end = ledger.numbers("start_s")[inputs], ledger.numbers("end_s", np.inf)[inputs]

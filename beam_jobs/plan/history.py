@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from beam_jobs.plan import columns
 from beam_jobs.plan.draws import fold, mix
@@ -128,8 +129,6 @@ def _overlapped(ledger: Ledger, new: np.ndarray, placed: pa.Table, split: np.nda
     found = np.full(len(new), _NONE, np.int16)
     if not len(new):
         return found
-    import pyarrow.compute as pc
-
     if not any(
         pc.any(pc.match_substring(t["source"], "#t=")).as_py() for t in (placed, ledger.rows)
     ):

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from beam_jobs.model import Status
 from beam_jobs.plan import columns
@@ -14,15 +15,13 @@ _BATCH = 1 << 20
 
 def sort_inputs(ledger: Ledger) -> np.ndarray:
     """The inputs by source, in order of UTF-8 bytes."""
-    import pyarrow.compute as pc
-
     # In the order given, which is usually nearly sorted already and so far quicker to sort.
     owners = ledger.owners()
     sources = _all_sources(ledger)
     if len(owners) > len(ledger):
         first_rows = np.sort(ledger.first_row)
-        owners, sources = owners[first_rows], sources.take(columns.number_array(first_rows))
-    keys = pa.RecordBatch.from_arrays([sources, columns.number_array(owners)], ["source", "input"])
+        owners, sources = owners[first_rows], sources.take(pa.array(first_rows))
+    keys = pa.RecordBatch.from_arrays([sources, pa.array(owners)], ["source", "input"])
     order = pc.sort_indices(keys, [("source", "ascending"), ("input", "ascending")])
     return owners[columns.numbers(order)]
 
@@ -37,12 +36,12 @@ def tabulate_inputs(ledger: Ledger, splits: Splits, order: np.ndarray) -> pa.Tab
     other = np.full(len(ledger), -1, np.int32)
     other[list(ledger.others)] = np.arange(len(ledger.others))
     coded = {
-        "status": (ledger.status, columns.text_array([status.name for status in Status])),
-        "reason": (reason, columns.text_array(reasons)),
-        "split": (splits.ids, columns.text_array(splits.names)),
+        "status": (ledger.status, columns.texts([status.name for status in Status])),
+        "reason": (reason, columns.texts(reasons)),
+        "split": (splits.ids, columns.texts(splits.names)),
         "label": ledger.encode("label"),
         "group": ledger.encode("group"),
-        "other": (other, columns.text_array(list(ledger.others.values()))),
+        "other": (other, columns.texts(list(ledger.others.values()))),
     }
     sources = _all_sources(ledger)
     labels = ledger.rows["labels"].combine_chunks()
@@ -52,14 +51,14 @@ def tabulate_inputs(ledger: Ledger, splits: Splits, order: np.ndarray) -> pa.Tab
     batches = []
     for start in range(0, len(order), _BATCH):
         part = order[start : start + _BATCH]
-        rows = columns.number_array(ledger.first_row[part])
+        rows = pa.array(ledger.first_row[part])
         batch = {"source": sources.take(rows).cast(pa.string())}
         batch |= {
             name: columns.decode(codes[part], names) for name, (codes, names) in coded.items()
         }
         batch["labels"] = labels.take(rows)
         for name, values in [("examples", examples), ("content_high", high), ("content_low", low)]:
-            batch[name] = columns.number_array(values[part])
+            batch[name] = pa.array(values[part])
         batches.append(pa.RecordBatch.from_arrays(list(batch.values()), list(batch)))
     return pa.Table.from_batches(batches)
 

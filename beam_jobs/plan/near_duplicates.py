@@ -34,11 +34,11 @@ def find_near_duplicates(ledger: Ledger, repeats: Copies, recipe: Recipe) -> Nea
     """Pairs of inputs. Exact copies are known already, so one stands for all."""
     if recipe.source.near_duplicates == "off":
         return NearPairs(np.empty(0, np.int32), np.empty(0, np.int32), True)
-    looks = ledger.numbers("phash")
-    wanted = ledger.kept & (looks != 0)
+    phashes = ledger.numbers("phash")
+    wanted = ledger.kept & (phashes != 0)
     wanted[repeats.copies] = False
-    looks = looks[wanted]
-    pairs = find_near_pairs(looks)
+    phashes = phashes[wanted]
+    pairs = find_near_pairs(phashes)
     inputs = np.flatnonzero(wanted)
     return NearPairs(inputs[pairs.left], inputs[pairs.right], pairs.complete)
 
@@ -51,9 +51,9 @@ def links_to_group(ledger: Ledger, pairs: NearPairs) -> tuple[np.ndarray, np.nda
     """
     cluster = components(len(ledger), pairs.left, pairs.right)
     sizes = np.bincount(cluster, minlength=len(ledger))
-    looks = ledger.numbers("phash")
+    phashes = ledger.numbers("phash")
     chained = np.zeros(len(ledger), bool)
-    chained[cluster[np.bitwise_count(looks ^ looks[cluster]) > 2 * MAX_DISTANCE]] = True
+    chained[cluster[np.bitwise_count(phashes ^ phashes[cluster]) > 2 * MAX_DISTANCE]] = True
     share = sizes / np.count_nonzero(ledger.kept)
     giant = (sizes > _ALWAYS_GROUPED) & ((share > 0.5) | (chained & (share > 0.1)))
     if giant.any():
@@ -78,8 +78,8 @@ def report_near_duplicates(
     left, right = pairs.left[stored], pairs.right[stored]
     if not len(left):
         return NearReport([], 0, 0)
-    looks = ledger.numbers("phash")
-    distance = np.bitwise_count(looks[left] ^ looks[right])
+    phashes = ledger.numbers("phash")
+    distance = np.bitwise_count(phashes[left] ^ phashes[right])
     spans = split[left] != split[right]
     best = np.lexsort((distance, ~spans))[:MOST_LISTED]
     found = zip(

@@ -30,9 +30,9 @@ class NearPairs:
     """False where a crowd had too many pairs, and only some of each member's are given."""
 
 
-def find_near_pairs(looks: np.ndarray) -> NearPairs:
+def find_near_pairs(phashes: np.ndarray) -> NearPairs:
     """The pairs of positions whose hashes differ in at most `MAX_DISTANCE` bits, each once."""
-    values, sizes = count_distinct(looks)
+    values, sizes = count_distinct(phashes)
     lower, higher, complete = _near_values(values)
     shared = np.flatnonzero(sizes > 1)
     if not len(lower) and not len(shared):
@@ -40,8 +40,8 @@ def find_near_pairs(looks: np.ndarray) -> NearPairs:
     involved = count_distinct(np.concatenate([lower, higher, shared]))[0]
     lower, higher, shared = (np.searchsorted(involved, part) for part in (lower, higher, shared))
     values, sizes = values[involved], sizes[involved]
-    members = positions_of(looks, values)
-    members = members[np.argsort(looks[members], kind="stable")]
+    members = positions_of(phashes, values)
+    members = members[np.argsort(phashes[members], kind="stable")]
     starts = np.cumsum(sizes) - sizes
 
     # The first few holders of a hash pair with each other and with those of near hashes.

@@ -8,7 +8,6 @@ import numpy as np
 import pyarrow as pa
 
 from beam_jobs.model import Kind, Notice, Status
-from beam_jobs.plan import columns
 from beam_jobs.plan.admission import check_rejections, find_kind, require_inputs
 from beam_jobs.plan.classes import Labelling, Task, find_classes
 from beam_jobs.plan.duplicates import drop_duplicates
@@ -134,4 +133,5 @@ def plan_dataset(
 def _label_lists(ledger: Ledger, labelling: Labelling) -> pa.ListArray:
     sizes = np.bincount(labelling.owners, minlength=len(ledger))
     starts, sizes = ledger.to_rows(np.cumsum(sizes) - sizes), ledger.to_rows(sizes)
-    return columns.list_array(sizes, columns.number_array(labelling.ids[spans(starts, sizes)]))
+    offsets = np.append(0, np.cumsum(sizes)).astype(np.int32)
+    return pa.ListArray.from_arrays(offsets, labelling.ids[spans(starts, sizes)])

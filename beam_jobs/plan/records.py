@@ -14,7 +14,7 @@ from beam_jobs.plan.classes import Labelling
 from beam_jobs.plan.draws import derive, mix
 from beam_jobs.plan.ledger import TRAIN, Ledger
 from beam_jobs.plan.runs import count_up, repeated
-from beam_jobs.plan.sharding import deal
+from beam_jobs.plan.sharding import assign_shards
 from beam_jobs.plan.splits import Splits
 from beam_jobs.recipe import Recipe
 from beam_jobs.wording import counted, listed
@@ -66,7 +66,7 @@ class _Examples:
 def plan_records(
     ledger: Ledger, labelling: Labelling, splits: Splits, recipe: Recipe
 ) -> tuple[list[Shard], Records]:
-    """Rebalances and multiplies train, and deals every split. Marks what is undersampled."""
+    """Rebalances and multiplies train, and shards every split. Marks what is undersampled."""
     _require_train(splits, recipe)
     rarest = labelling.rarest(len(ledger))
     examples = {
@@ -85,7 +85,7 @@ def plan_records(
     parts: dict[str, list[np.ndarray]] = {field.name: [] for field in fields(Records)}
     for name in splits.names:
         part = examples.pop(name)
-        example, number, filled = deal(
+        example, number, filled = assign_shards(
             part.keys, part.classes, sizes[part.rows], part.records, counts[name], recipe.seed
         )
         mirrors = int(name == TRAIN and recipe.augment.mirror)

@@ -1,4 +1,4 @@
-"""Deals one split's records to its shards, and orders them within each."""
+"""Assigns one split's records to its shards, and orders them within each."""
 
 import numpy as np
 
@@ -12,7 +12,7 @@ _PARTNERS_TRIED = 12
 _TIMED_AT_ONCE = 1 << 16
 
 
-def deal(
+def assign_shards(
     keys: np.ndarray,
     classes: np.ndarray,
     sizes: np.ndarray,

@@ -62,7 +62,7 @@ class _Chooser:
         if lists is not None:
             self._sizes = columns.lengths(lists)
             self._ends = np.cumsum(self._sizes, dtype=np.int64)
-            self._ids = columns.numbers(columns.items(lists))
+            self._ids = columns.numbers(pc.list_flatten(lists))
 
     def examples(self, ranked: list[int]) -> list[dict[str, Any]]:
         """Some of each class; with many classes, of the commonest and the rarest."""
@@ -196,7 +196,7 @@ class _Chooser:
         places: dict[str, list[int]] = {source: [] for source in sources}
         if sources:
             column = self._plan.inputs["source"]
-            found = np.flatnonzero(columns.numbers(pc.is_in(column, columns.text_array(sources))))
+            found = np.flatnonzero(columns.numbers(pc.is_in(column, columns.texts(sources))))
             for place, source in zip(found.tolist(), columns.pick(column, found), strict=True):
                 places[source].append(place)
         return places

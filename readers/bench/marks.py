@@ -40,7 +40,7 @@ class Marks:
 
 
 @tf.autograph.experimental.do_not_convert
-def stamp(batch: dict[str, Any], seed: Any = None) -> dict[str, Any]:
+def timestamp(batch: dict[str, Any], seed: Any = None) -> dict[str, Any]:
     """Adds the time at which the batch was finished. Fits the reader's `augment`."""
     return batch | {MADE: _now_after(batch)}
 

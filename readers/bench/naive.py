@@ -12,7 +12,7 @@ from ..format.features import Feature
 from ..format.shards import stream_records
 from ..request import Request
 from ..tensors.gcs import tensorflow_reads
-from .marks import Marks, stamp
+from .marks import Marks, timestamp
 
 Stages = dict[str, Callable[[Any], Any]]
 """In order: each makes a dataset from the one before. The first takes None."""
@@ -42,7 +42,7 @@ class Naive:
 
     def dataset(self) -> Any:
         decoded = self._records().map(self._parse).map(self._decode)
-        return as_written(self._batch(decoded).map(stamp))
+        return as_written(self._batch(decoded).map(timestamp))
 
     def marked(self, marks: Marks) -> Any:
         """The "batch" mark covers the other stages of its batch."""

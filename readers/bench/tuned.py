@@ -11,7 +11,7 @@ from ..request import make_request
 from ..tensors.decode import decode_parsed, parse_batch
 from ..tensors.interleave import Interleave
 from ..tensors.seeding import shuffle
-from .marks import Marks, stamp
+from .marks import Marks, timestamp
 from .naive import Stages, as_written
 
 
@@ -34,7 +34,9 @@ class Tuned:
         self.budget = plan_budget(self.request, batch_size)
 
     def dataset(self) -> Any:
-        return self._data.tf_dataset(self._split, self._batch_size, augment=stamp, **self._options)
+        return self._data.tf_dataset(
+            self._split, self._batch_size, augment=timestamp, **self._options
+        )
 
     def stages(self) -> Stages:
         threads = self.budget.parallel_batches

@@ -38,7 +38,7 @@ def shrink_with_opencv(item: Input) -> None:
     height, width = pixels.shape[:2]
     if (scale := 256 / min(height, width)) < 1:
         size = round(width * scale), round(height * scale)
-        if scale > 0.5:  # Our quicker way of averaging, which the floor must have too.
+        if scale > 0.5:  # Our quicker way of averaging, which the baseline must have too.
             pixels = cv2.resize(pixels, (2 * size[0], 2 * size[1]), interpolation=cv2.INTER_AREA)
         pixels = cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)
     cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, 90])
@@ -97,11 +97,11 @@ def main() -> None:
         if options.photos:
             paths = sorted(options.photos.rglob("*.jp*g"))[: options.files]
             cases.append((options.photos.name, paths, shrink_with_opencv))
-        print("| File | Floor | Floor, µs | Ours, µs | Ratio |\n|---|---|---|---|---|")
-        for title, paths, floor in cases:
+        print("| File | Baseline | Baseline, µs | Ours, µs | Ratio |\n|---|---|---|---|---|")
+        for title, paths, baseline in cases:
             inputs = [Input(path.name, str(path), size_bytes=path.stat().st_size) for path in paths]
-            least, ours = mean_us([floor, convert], inputs)
-            work = "read" if floor is read else "OpenCV decode, resize, encode"
+            least, ours = mean_us([baseline, convert], inputs)
+            work = "read" if baseline is read else "OpenCV decode, resize, encode"
             print(f"| {title} | {work} | {least:,.0f} | {ours:,.0f} | {ours / least:.2f} |")
         print(f"\nThe 12-megapixel JPEG against its full decode: {reduced_psnr_db(large):.1f} dB")
 

@@ -50,22 +50,22 @@ def simulate_rows(labels: np.ndarray, groups: np.ndarray | None, kind: str) -> p
     for start in range(0, len(labels), _CHUNK):
         names = [f"n{label:05}" for label in labels[start : start + _CHUNK].tolist()]
         count = len(names)
-        high, low, look = rng.integers(1, 2**64, (3, count), np.uint64)
+        high, low, phash = rng.integers(1, 2**64, (3, count), np.uint64)
         few = count // 1000
         high[:few], low[:few] = high[few : 2 * few], low[few : 2 * few]
-        look[2 * few : 3 * few] = look[3 * few : 4 * few] ^ np.uint64(0b1001)
+        phash[2 * few : 3 * few] = phash[3 * few : 4 * few] ^ np.uint64(0b1001)
         files = [f"{name}/{start + i:08}.jpg" for i, name in enumerate(names)]
         own = {
-            "source": columns.text_array(files),
-            "label": columns.text_array(names),
-            "length": columns.number_array(rng.lognormal(10, 0.6, count).astype(np.int64)),
-            "content_high": columns.number_array(high),
-            "content_low": columns.number_array(low),
+            "source": columns.texts(files),
+            "label": columns.texts(names),
+            "length": pa.array(rng.lognormal(10, 0.6, count).astype(np.int64)),
+            "content_high": pa.array(high),
+            "content_low": pa.array(low),
         }
         if kind == "image":
-            own["phash"] = columns.number_array(look)
+            own["phash"] = pa.array(phash)
         if groups is not None:
-            own["group"] = columns.text_array([f"g{g}" for g in groups[start:][:count].tolist()])
+            own["group"] = columns.texts([f"g{g}" for g in groups[start:][:count].tolist()])
         arrays = [own.get(name, same[name].slice(0, count)) for name in row_schema().names]
         batches.append(pa.RecordBatch.from_arrays(arrays, schema=row_schema()))
     return pa.Table.from_batches(batches)

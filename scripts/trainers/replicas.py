@@ -48,10 +48,10 @@ def main() -> None:
     print(f"test accuracy {shared['accuracy']:.6f} on {strategy.num_replicas_in_sync} replicas")
     print(f"test cross-entropy {shared['cross_entropy']:.6f}")
 
-    twin = small_classifier(data)
-    twin.set_weights(model.get_weights())
-    compile_classifier(twin)
-    alone = twin.evaluate(data.tf_dataset("test", size, **options), verbose=0, return_dict=True)
+    single = small_classifier(data)
+    single.set_weights(model.get_weights())
+    compile_classifier(single)
+    alone = single.evaluate(data.tf_dataset("test", size, **options), verbose=0, return_dict=True)
     print(f"test accuracy {alone['accuracy']:.6f} on one device")
     print(f"test cross-entropy {alone['loss']:.6f}")
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from beam_jobs.plan import Plan, columns
 from beam_jobs.recipe import Recipe
@@ -24,7 +25,7 @@ def label_memberships(plan: Plan) -> Memberships:
     if plan.labels_ids is None:
         rows = np.flatnonzero(plan.label_ids >= 0).astype(np.int32)
         return Memberships(rows, plan.label_ids[rows])
-    return Memberships(_owners(plan.labels_ids), columns.numbers(columns.items(plan.labels_ids)))
+    return Memberships(_owners(plan.labels_ids), columns.numbers(pc.list_flatten(plan.labels_ids)))
 
 
 def describe_splits(rows: pa.Table, plan: Plan, recipe: Recipe) -> dict[str, dict[str, Any]]:
@@ -73,8 +74,8 @@ def _of_masks(
 
 def _mask_memberships(rows: pa.Table, plan: Plan, recipe: Recipe) -> Memberships:
     owners = _owners(rows["mask_ids"])
-    ids = columns.numbers(columns.items(rows["mask_ids"]))
-    pixels = columns.numbers(columns.items(rows["mask_pixels"]))
+    ids = columns.numbers(pc.list_flatten(rows["mask_ids"]))
+    pixels = columns.numbers(pc.list_flatten(rows["mask_pixels"]))
     counted = plan.source_split_ids[owners] >= 0
     if recipe.mask.ignore_index is not None:
         counted &= ids != recipe.mask.ignore_index

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from .bench import Bench, Contender
 from .builders import (
+    BASELINE,
     BEAM,
-    BEAM_FLOOR,
-    FLOOR,
+    BEAM_BASELINE,
     IMG2DATASET,
     OURS,
     OURS_TFT,
@@ -67,12 +67,12 @@ def per_file(bench: Bench) -> Table:
     for kind, goal in (("photos", 1.15), ("wavs", 2)):
         if bench.counts[kind]:
             small, large = _part(bench, kind, 0.1), _part(bench, kind, 1)
-            builds = [(OURS, bench.workers), (FLOOR, bench.workers)]
-            ours, floor = _slopes_ms(bench, table, "per-file", builds, small, large)
-            subject = f"{NOUNS[kind]}: time for a further file against the floor's"
-            if ours > 0 and floor > 0:
-                subject += f" ({ours:.3f} and {floor:.3f} ms)"
-            table.goals.append(Goal(subject, ratio(ours, floor), "at most", goal))
+            builds = [(OURS, bench.workers), (BASELINE, bench.workers)]
+            ours, baseline = _slopes_ms(bench, table, "per-file", builds, small, large)
+            subject = f"{NOUNS[kind]}: time for a further file against the baseline's"
+            if ours > 0 and baseline > 0:
+                subject += f" ({ours:.3f} and {baseline:.3f} ms)"
+            table.goals.append(Goal(subject, ratio(ours, baseline), "at most", goal))
     return table
 
 
@@ -151,7 +151,9 @@ def update(bench: Bench) -> Table:
 
 def _main_build(bench: Bench, kind: str, peers: Sequence[Contender]) -> Table:
     inputs = _part(bench, kind, 1)
-    table = _against_peers(bench, inputs, [OURS, OURS_TFT, FLOOR, BEAM_FLOOR, *peers], goal=1.3)
+    table = _against_peers(
+        bench, inputs, [OURS, OURS_TFT, BASELINE, BEAM_BASELINE, *peers], goal=1.3
+    )
     memory_mb = time_one(bench, OURS, inputs).memory_mb
     table.goals.append(Goal(f"{inputs}: peak memory", memory_mb, "under", 1000, " MB"))
     return table

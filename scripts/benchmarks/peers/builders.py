@@ -14,15 +14,17 @@ from .processes import Run
 
 OURS = Contender("ours", "shardwright, `--no-transform`", "ours")
 OURS_TFT = Contender("ours-tft", "shardwright, with TFT", "reference")
-FLOOR = Contender("floor", "Floor: convert and write only", "floor", "build_floor:build")
+BASELINE = Contender(
+    "baseline", "Baseline: convert and write only", "baseline", "build_baseline:build"
+)
 TFDS = Contender("tfds", "TFDS, one process", "peer", "build_tfds:build", "tfds")
 TFDS_BEAM = Contender("tfds-beam", "TFDS on Beam", "peer", "build_tfds:build_on_beam", "tfds")
 BEAM = Contender(
     "beam", "Beam: `Map`, `Reshuffle`, `WriteToTFRecord`", "peer", "build_beam:build", "tfds"
 )
-BEAM_FLOOR = Contender(
-    "beam-floor",
-    "Floor on Beam: no `Reshuffle`, one file a worker",
+BEAM_BASELINE = Contender(
+    "beam-baseline",
+    "Baseline on Beam: no `Reshuffle`, one file a worker",
     "reference",
     "build_beam:build_without_reshuffle",
     "tfds",
@@ -30,7 +32,7 @@ BEAM_FLOOR = Contender(
 IMG2DATASET = Contender(
     "img2dataset", "img2dataset", "peer", "build_img2dataset:build", "img2dataset"
 )
-BUILDERS = (OURS, OURS_TFT, FLOOR, BEAM_FLOOR, TFDS, TFDS_BEAM, BEAM, IMG2DATASET)
+BUILDERS = (OURS, OURS_TFT, BASELINE, BEAM_BASELINE, TFDS, TFDS_BEAM, BEAM, IMG2DATASET)
 
 # Only the best peer decides a goal. Unless the run is --thorough, another is stopped at the first
 # multiple of the best one's time, and is not repeated beyond the second.

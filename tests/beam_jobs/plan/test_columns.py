@@ -30,7 +30,7 @@ def test_a_text_has_one_hash_wherever_it_stands(texts, cut):
 
 def test_similar_names_get_distinct_hashes():
     names = [f"{a}/{b:05}.wav" for a in range(100) for b in range(1000)] + ["", "\0", "\0\0"]
-    assert len(set(columns.hash_texts(columns.text_array(names)).tolist())) == len(names)
+    assert len(set(columns.hash_texts(columns.texts(names)).tolist())) == len(names)
 
 
 @given(st.lists(st.none() | st.booleans()), st.integers(0, 9))

@@ -111,31 +111,31 @@ def pairs_of(found):
 @given(st.lists(st.tuples(st.integers(0, 2), st.sets(st.integers(0, 63), max_size=4)), max_size=30))
 def test_near_pairs_are_those_of_a_full_comparison(changes):
     bases = [0, 2**64 - 1, 0x123456789ABCDEF0]
-    looks = [bases[base] ^ sum(1 << bit for bit in bits) for base, bits in changes]
-    found = find_near_pairs(np.array(looks, np.uint64))
+    phashes = [bases[base] ^ sum(1 << bit for bit in bits) for base, bits in changes]
+    found = find_near_pairs(np.array(phashes, np.uint64))
     near = [
         [i, j]
-        for i, a in enumerate(looks)
-        for j, b in enumerate(looks)
+        for i, a in enumerate(phashes)
+        for j, b in enumerate(phashes)
         if i < j and (a ^ b).bit_count() <= 4
     ]
     assert pairs_of(found) == near if found.complete else all(p in near for p in pairs_of(found))
-    assert found.complete == all(looks.count(look) <= 8 for look in looks)
+    assert found.complete == all(phashes.count(look) <= 8 for look in phashes)
 
 
 @pytest.mark.parametrize("count", [70_000, 250_000])
 def test_planted_pairs_are_found_among_many(count):
     rng = np.random.default_rng(0)
-    looks = rng.integers(0, 2**64, count, np.uint64)
+    phashes = rng.integers(0, 2**64, count, np.uint64)
     for i in range(2000):
         flips = sum(1 << int(bit) for bit in rng.choice(64, 4 + i % 2, replace=False))
-        looks[2000 + i] = looks[i] ^ np.uint64(flips)
-    assert pairs_of(find_near_pairs(looks)) == [[i, 2000 + i] for i in range(0, 2000, 2)]
+        phashes[2000 + i] = phashes[i] ^ np.uint64(flips)
+    assert pairs_of(find_near_pairs(phashes)) == [[i, 2000 + i] for i in range(0, 2000, 2)]
 
 
 def lookalikes(count):
-    looks = np.random.default_rng(0).integers(2, 2**64, count, np.uint64).tolist()
-    return [photo(f"{i}-{n}", "x", phash=look ^ n) for i, look in enumerate(looks) for n in (0, 1)]
+    phashes = np.random.default_rng(0).integers(2, 2**64, count, np.uint64).tolist()
+    return [photo(f"{i}-{n}", "x", phash=h ^ n) for i, h in enumerate(phashes) for n in (0, 1)]
 
 
 def test_near_duplicates_are_reported_with_spanning_pairs_first():

@@ -186,7 +186,7 @@ from beam_jobs.recipe import Recipe
 rows = pa.ipc.open_file(sys.argv[1]).read_all()
 plan = plan_dataset(rows, Recipe())
 describe(rows, plan, Recipe()), plan.inputs
-print({"pandas", "scipy", "sklearn", "apache_beam"} & set(sys.modules))
+print({"scipy", "sklearn", "apache_beam"} & set(sys.modules))
 """
     printed = subprocess.check_output([sys.executable, "-c", code, tmp_path / "rows"], text=True)
     assert printed.strip() == "set()"

@@ -3,18 +3,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from beam_jobs.plan.sharding import deal
+from beam_jobs.plan.sharding import assign_shards
 from tests.beam_jobs.plan.made_rows import TRAIN_ONLY, classes_of, clip, plan, told
 
 
-def dealt(count, shards, classes, spread, most_copies, seed):
+def assigned(count, shards, classes, spread, most_copies, seed):
     """Checks the promises about counts, and returns each shard's bytes over their mean."""
     rng = np.random.default_rng(seed)
     labels = rng.integers(-1, classes, count).astype(np.int32)
     sizes = rng.lognormal(9, spread, count).astype(np.int32) + 1
     records = rng.integers(1, most_copies + 1, count).astype(np.int32)
     keys = rng.integers(0, 2**64, count, np.uint64)
-    example, number, filled = deal(keys, labels, sizes, records, shards, seed)
+    example, number, filled = assign_shards(keys, labels, sizes, records, shards, seed)
     assert sorted(zip(example.tolist(), number.tolist(), strict=True)) == [
         (i, n) for i, total in enumerate(records.tolist()) for n in range(total)
     ]
@@ -37,7 +37,7 @@ def dealt(count, shards, classes, spread, most_copies, seed):
     st.integers(0, 99),
 )
 def test_counts_stay_within_one(count, shards, classes, spread, most_copies, seed):
-    assert len(dealt(count, shards, classes, spread, most_copies, seed)) == shards
+    assert len(assigned(count, shards, classes, spread, most_copies, seed)) == shards
 
 
 @pytest.mark.parametrize("classes", [0, 10, 300, 10_000])
@@ -45,7 +45,7 @@ def test_counts_stay_within_one(count, shards, classes, spread, most_copies, see
 @pytest.mark.parametrize("shards", [2, 32])
 def test_bytes_are_within_five_percent_with_200_records(classes, spread, most_copies, shards):
     count = 200 * shards * 2 // (most_copies + 1) + 20
-    assert abs(dealt(count, shards, classes, spread, most_copies, 0) - 1).max() < 0.05
+    assert abs(assigned(count, shards, classes, spread, most_copies, 0) - 1).max() < 0.05
 
 
 def test_copies_meet_in_a_batch_no_more_often_than_in_a_uniform_shuffle():

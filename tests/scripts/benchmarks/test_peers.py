@@ -23,7 +23,7 @@ from PIL import Image
 from scripts.benchmarks.peers import builders, inputs, outputs, read_plan, read_rows, synthetic
 from scripts.benchmarks.peers.__main__ import main
 from scripts.benchmarks.peers.bench import Bench
-from scripts.benchmarks.peers.contenders import build_floor
+from scripts.benchmarks.peers.contenders import build_baseline
 from scripts.benchmarks.peers.contenders.epochs import consume
 from scripts.benchmarks.peers.processes import Run, measure
 from scripts.benchmarks.peers.read_plan import Ratio, Reader, Row
@@ -67,7 +67,7 @@ def bench(cache, tmp_path):
 @pytest.fixture
 def shard(clips, tmp_path):
     path = tmp_path / "0.tfrecord"
-    build_floor.write_shard([(name, 200) for name in clips.names], path, clips.folder, "audio")
+    build_baseline.write_shard([(name, 200) for name in clips.names], path, clips.folder, "audio")
     return path
 
 
@@ -89,7 +89,7 @@ def test_photos_have_a_real_photos_size_and_are_not_near_duplicates():
     assert min((a != b).sum() for a, b in itertools.combinations(hashes, 2)) > 8
 
 
-def test_tensorflow_and_the_checker_read_the_same_from_the_floors_output(shard, clips):
+def test_tensorflow_and_the_checker_read_the_same_from_the_baselines_output(shard, clips):
     tf = pytest.importorskip("tensorflow")
     records = tf.data.TFRecordDataset(str(shard)).as_numpy_iterator()
     for record, ours, name in zip(records, outputs.read_shard(shard), clips.names, strict=True):
@@ -342,7 +342,7 @@ def test_a_goal_without_a_measurement_is_never_met():
 
 
 def test_a_run_on_a_users_folder_prints_and_saves_its_row(clips, tmp_path, capsys):
-    flags = ["--rows", "wavs,photos", "--contenders", "floor", "--repeats", "2"]
+    flags = ["--rows", "wavs,photos", "--contenders", "baseline", "--repeats", "2"]
     assert main([str(clips.folder), "--cache", str(tmp_path), *flags]) == 0
     assert "### Build 20 WAVs" in capsys.readouterr().out
     results = json.loads((tmp_path / "results.json").read_text())

@@ -12,7 +12,7 @@ SHORT_SIDE_PX = 256
 QUALITY = 90
 
 doubles = False
-"""Whether to borrow shardwright's quicker way of averaging areas, as the floor does."""
+"""Whether to borrow shardwright's quicker way of averaging areas, as the baseline does."""
 
 
 def list_sources(folder: str) -> list[tuple[str, int]]:

@@ -297,14 +297,14 @@ def test_stored_images_decode_and_encode_again(encoding, channels):
 
 def test_halved_and_recompressed_flowers_look_alike_and_others_do_not(shared_data):
     paths = sorted((shared_data / "flowers").glob("*/*.jpg"))[::3]
-    looks, found = [], 0
+    phashes, found = [], 0
     for path in paths:
         photo = Image.open(path)
-        looks.append(converted(path).measures.phash)
+        phashes.append(converted(path).measures.phash)
         for copy in (by_pillow(photo.reduce(2), "JPEG"), by_pillow(photo, "JPEG", quality=40)):
-            found += (converted(copy).measures.phash ^ looks[-1]).bit_count() <= 4
+            found += (converted(copy).measures.phash ^ phashes[-1]).bit_count() <= 4
     assert found >= 0.97 * 2 * len(paths)
-    distinct = set(looks)
+    distinct = set(phashes)
     assert len(distinct) >= len(paths) - 1
     assert min((a ^ b).bit_count() for a in distinct for b in distinct if a != b) > 4
 

@@ -1,4 +1,4 @@
-"""The floor: a process pool that converts and writes, with no checks, splits or statistics."""
+"""The baseline: a process pool that converts and writes, with no checks, splits or statistics."""
 
 import multiprocessing
 import os
