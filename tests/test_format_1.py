@@ -11,7 +11,7 @@ from PIL import Image
 from readers import open_dataset
 from readers.verify import verify
 from tests.building import quick_build
-from tests.files import ROOT, manifest_of, shardwright, tensorflow_records
+from tests.files import ROOT, hashes, manifest_of, settings, shardwright, tensorflow_records
 
 FOLDER = ROOT / "tests" / "format_1"
 COUNT = 10
@@ -174,3 +174,14 @@ def test_an_update_keeps_its_splits(kind, tmp_path):
     )
     assert manifest_of(out)["parent"] == manifest_of(FOLDER / kind)["fingerprint"]
     assert sources(out) == sources(FOLDER / kind)
+
+
+def test_a_build_that_the_first_release_left_unfinished_ends_as_an_unbroken_one(tmp_path):
+    table = write_source("audio", tmp_path / "source")
+    flags = settings(audio__sample_rate_hz=8000, augment__copies=1, augment__ops='[{op="gain"}]')
+    shutil.unpack_archive(FOLDER / "unfinished.tar.gz", tmp_path / "resumed")
+    for out in (tmp_path / "resumed", tmp_path / "unbroken"):
+        done = shardwright("build", table, out, "--no-transform", *flags)
+        assert done.returncode == 0, done.stderr
+    assert hashes(tmp_path / "resumed") == hashes(tmp_path / "unbroken")
+    assert not (tmp_path / "resumed/.work").exists()
