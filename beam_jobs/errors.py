@@ -1,6 +1,8 @@
 """The failures that a user can act on. Each message names the subject, the cause and the remedy."""
 
+import contextlib
 import errno
+from collections.abc import Iterator
 
 from readers.errors import StoreError, UnusableUrl
 
@@ -32,6 +34,15 @@ class UsageError(BuildError, ValueError):
 
 class Rejected(Exception):
     """One input cannot be used. The message is its reason, and the build goes on."""
+
+
+@contextlib.contextmanager
+def explaining_stores() -> Iterator[None]:
+    """For the public functions: their callers catch a store's failure as a `BuildError`."""
+    try:
+        yield
+    except StoreError as error:
+        raise explain(error) from None
 
 
 def explain(error: Exception) -> BuildError:

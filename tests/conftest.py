@@ -7,6 +7,8 @@ from hypothesis import HealthCheck, settings
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 # Tests run side by side, and a waiting BLAS thread spins.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+# gcsfs would ask a metadata server what kind of machine this is.
+os.environ.setdefault("GCSFS_NO_TELEMETRY", "1")
 
 settings.register_profile(
     "seeded",

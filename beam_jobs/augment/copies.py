@@ -17,6 +17,7 @@ from beam_jobs.augment.user_op import BadResult, UserOp
 from beam_jobs.errors import BuildError
 from beam_jobs.model import Features, Kind
 from beam_jobs.recipe import Recipe
+from readers.errors import StoreError
 
 
 def make_copies(
@@ -125,7 +126,7 @@ def _apply(
         try:
             example = step.op(example, rng)
             example = after_each(example) if after_each else example
-        except (BuildError, MemoryError):
+        except (BuildError, StoreError, MemoryError):
             raise
         except (Exception, SystemExit) as error:
             raise BuildError(_failure(step, source, error)) from error

@@ -17,7 +17,7 @@ from beam_jobs.media.sniff import kind_of_name
 from beam_jobs.model import Input
 from beam_jobs.recipe import Recipe
 from beam_jobs.recipe.user_code import search_folders
-from beam_jobs.storage.entry import Entry
+from readers.io import Entry
 
 _CACHE_BYTES = 256 << 20
 _TRIED_FILES = 32

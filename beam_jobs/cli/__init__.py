@@ -8,7 +8,7 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from beam_jobs.errors import BuildError, explain
+from beam_jobs.errors import BuildError, explain, explaining_stores
 from beam_jobs.wording import printable_lines
 from readers.errors import DatasetError, OptionError
 
@@ -44,6 +44,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return status
 
 
+@explaining_stores()
 def _run(arguments: list[str]) -> int:
     if not arguments or arguments[0] not in _COMMANDS:
         _main_parser().parse_args(arguments or ["--help"])

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 from beam_jobs import storage
 from beam_jobs.dataset import folder
 from beam_jobs.dataset.freshness import is_current
-from beam_jobs.errors import BuildError, explain
+from beam_jobs.errors import BuildError, explain, explaining_stores
 from beam_jobs.launch.preflight import open_out, prepare
 from beam_jobs.launch.progress import Progress
 from beam_jobs.launch.request import Outcome, Request, check_request, is_for_cluster, new_job
@@ -16,6 +16,7 @@ from beam_jobs.layout import LISTINGS_FOLDER
 from beam_jobs.workdir.job import Job
 from beam_jobs.workdir.listing import Listing, list_inputs
 from beam_jobs.workdir.lock import hold_out
+from readers.errors import StoreError
 
 if TYPE_CHECKING:
     from beam_jobs.sources import Part
@@ -38,6 +39,7 @@ class Runner(Protocol):
         """Runs the job to its end. Returns how many inputs were decoded, if that is known."""
 
 
+@explaining_stores()
 def run_build(request: Request, progress: Progress) -> Outcome:
     check_request(request)
     try:
@@ -114,7 +116,7 @@ def _open_source(
 
 def _remove_listings(job: Job) -> None:
     """A store that is failing has said so already, and that error is the one to show."""
-    with contextlib.suppress(OSError, BuildError):
+    with contextlib.suppress(OSError, StoreError):
         storage.remove_tree(job.path(LISTINGS_FOLDER))
 
 

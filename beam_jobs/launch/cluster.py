@@ -18,6 +18,7 @@ from beam_jobs.launch.request import Request
 from beam_jobs.pipeline import write_dataset
 from beam_jobs.workdir.job import Job
 from beam_jobs.workdir.listing import Listing
+from readers.errors import StoreError
 
 _POLL_S = 15
 _OUR_ERROR = re.compile(
@@ -109,7 +110,7 @@ def _watching(job: Job, progress: Progress) -> Iterator[None]:
 
     def watch() -> None:
         while not ended.wait(_POLL_S):
-            with contextlib.suppress(OSError, BuildError):
+            with contextlib.suppress(OSError, StoreError):
                 shards = count("shards", ".json")
                 done = shards or count("rows", ".rows")
                 if done and not ended.is_set():

@@ -10,7 +10,7 @@ from apache_beam.options.pipeline_options import PipelineOptions
 from beam_jobs import storage
 from beam_jobs.errors import UsageError
 from beam_jobs.launch.request import Request
-from beam_jobs.storage.settings import SECRET_FLAGS
+from readers.io.settings import SECRET_FLAGS
 
 _IN_PROCESS_RUNNERS = ("Direct", "FnApi", "Interactive")
 

@@ -85,7 +85,7 @@ def pinned_requirements(transform: bool) -> list[str]:
         is_used = not needed.marker or needed.marker.evaluate({"extra": "beam"})
         if is_used and (transform or needed.name != "tensorflow-transform"):
             pins.add(needed.name)
-    pins |= {"boto3", "google-auth", "requests"} | ({"tensorflow"} if transform else set())
+    pins |= {"s3fs", "gcsfs"} | ({"tensorflow"} if transform else set())
     # The runner brings a Beam that matches the launcher's.
     return [pin for name in sorted(pins - {"apache-beam"}) for pin in _pin(name)]
 

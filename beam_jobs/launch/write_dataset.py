@@ -6,7 +6,7 @@ import apache_beam as beam
 
 from beam_jobs.beam.listing import ListRows
 from beam_jobs.dataset.folder import check_out
-from beam_jobs.errors import UsageError
+from beam_jobs.errors import UsageError, explaining_stores
 from beam_jobs.launch import options, shipping
 from beam_jobs.launch.preflight import open_out, prepare
 from beam_jobs.launch.progress import Progress
@@ -46,6 +46,7 @@ class WriteDataset(beam.PTransform):
         )
         check_request(self._request)
 
+    @explaining_stores()
     def expand(self, rows: beam.PCollection) -> beam.PCollection:
         if not rows.is_bounded:
             raise UsageError("WriteDataset plans over all its rows, so they must be bounded.")

@@ -8,7 +8,7 @@ from typing import Any
 
 from beam_jobs import storage
 from beam_jobs.encoding import encoding_of, without_stray_bytes
-from beam_jobs.errors import UsageError
+from beam_jobs.errors import UsageError, explaining_stores
 
 _STRING = re.compile(r""" "(?:[^"\\\n]|\\.)*" | '[^'\n]*' """, re.VERBOSE)
 # What a backslash in a Windows path turns into between double quotes: "audio\train".
@@ -25,6 +25,7 @@ _HINTS = [
 ]
 
 
+@explaining_stores()
 def read_toml(path: str) -> dict[str, Any]:
     try:
         data = storage.read_bytes(storage.absolute(path))

@@ -6,10 +6,10 @@ import re
 from dataclasses import dataclass
 
 from beam_jobs import storage
-from beam_jobs.errors import BuildError, Rejected
+from beam_jobs.errors import Rejected
 from beam_jobs.media.sniff import kind_of_name
 from beam_jobs.sources.names import as_utf8, composed, quoted_list, stem_of
-from beam_jobs.storage.entry import Entry
+from readers.io import Entry
 
 # Listings beyond this many files are dropped, the least recently used first.
 _MAX_CACHED_FILES = 2_000_000
@@ -43,8 +43,6 @@ class _Listing:
     def __init__(self, folder: str) -> None:
         try:
             self.exact = {entry.name: entry for entry in storage.list_folder(folder)}
-        except BuildError:
-            raise
         except (OSError, ValueError):
             self.exact = {}
 

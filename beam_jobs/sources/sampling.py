@@ -16,6 +16,7 @@ from beam_jobs.sources.names import as_utf8, is_junk, quoted
 from beam_jobs.sources.parts import Part
 from beam_jobs.sources.source import Source
 from beam_jobs.sources.walk import kind_of_file, likely_kind, names_in
+from readers.errors import StoreError
 
 _PARTS = 12
 _INPUTS = 200
@@ -137,7 +138,7 @@ def _likely_root(part: Part, item: Input) -> str | None:
     folder, name = part.file.rpartition("/")[0], item.source.removeprefix(part.prefix)
     try:
         within, beside = names_in(folder)[0], names_in(posixpath.dirname(folder))[0]
-    except BuildError:
+    except (BuildError, StoreError):
         return None
     finder = Finder(folder, None)
     roots = [*within[:30], "..", *(f"../{other}" for other in beside[:30])]

@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from beam_jobs import storage
 from beam_jobs.errors import BuildError
 from beam_jobs.layout import LOCK_FILE, WORK_FOLDER
+from readers.errors import StoreError
 
 # The processes of a build that was just killed take a moment to go.
 _PATIENCE_S = 2.0
@@ -91,25 +92,42 @@ def _try_lock(path: str) -> int | None:
 
 @contextlib.contextmanager
 def _lease(out: str) -> Iterator[None]:
-    """Object stores have no locks, so the holder keeps rewriting a file that says who it is."""
+    """Object stores have no locks, so the holder keeps rewriting a file that says who it is.
+
+    Each write names the version that it replaces, and the store takes only one such write.
+    """
     work = f"{out}/{WORK_FOLDER}"
     path = f"{work}/{LOCK_FILE}"
     me = {"host": socket.gethostname(), "pid": os.getpid(), "token": uuid.uuid4().hex}
-    if (holder := _holder(path)) and _is_alive(holder):
+    holder, version = _holder(path)
+    if holder and _is_alive(holder):
         raise _busy(out, f" from {holder['host']} (its lease lapses {_LEASE_S} s after it dies)")
 
-    def write(renewed: float) -> None:
-        storage.write_bytes(path, json.dumps(me | {"renewed": renewed}).encode())
+    def write(renewed: float) -> bool:
+        """False if the lease is another's."""
+        nonlocal version
+        lease = me | {"renewed": renewed}
+        while (written := storage.write_if(path, json.dumps(lease).encode(), version)) is None:
+            # The version in the way may be our own, from a write whose answer was lost.
+            holder, found = _holder(path)
+            if holder.get("token") != me["token"] or found == version:
+                return False
+            version = found
+            if holder == lease:
+                return True
+        version = written
+        return True
 
     def renew() -> None:
         while not ended.wait(_RENEW_S):
-            with contextlib.suppress(OSError, BuildError):
-                write(time.time())
+            with contextlib.suppress(OSError, StoreError):
+                if not write(time.time()):
+                    return
 
-    write(time.time())
-    if (_holder(path) or {}).get("token") != me["token"]:
+    # Reading it back narrows the race in a store that ignores conditions.
+    if not write(time.time()) or _holder(path)[0].get("token") != me["token"]:
         raise _busy(out)
-    ended = threading.Event()
+    ended, is_held = threading.Event(), True
     thread = threading.Thread(target=renew, daemon=True)
     thread.start()
     try:
@@ -117,19 +135,26 @@ def _lease(out: str) -> Iterator[None]:
     finally:
         ended.set()
         thread.join()
-        with contextlib.suppress(OSError, BuildError):
-            if any(entry.name != LOCK_FILE for entry in storage.list_tree(work)):
-                write(0)
-            else:
+        with contextlib.suppress(OSError, StoreError):
+            has_work = any(entry.name != LOCK_FILE for entry in storage.list_tree(work))
+            # Few stores remove on a condition. Nobody takes a lease that was just renewed.
+            if (is_held := write(0 if has_work else time.time())) and not has_work:
                 storage.remove(path)
+    if not is_held:
+        raise BuildError(
+            f"This build lost its lease on {out}, so another may have written there too. "
+            "Once that has ended, check OUT with `shardwright verify`."
+        )
 
 
-def _holder(path: str) -> dict | None:
-    try:
-        holder = json.loads(storage.read_bytes(path))
-    except (FileNotFoundError, ValueError):
-        return None
-    return holder if isinstance(holder, dict) and "renewed" in holder else None
+def _holder(path: str) -> tuple[dict, str]:
+    """The lease, or {}, and the file's version, or "" if there is no file."""
+    version = ""
+    with contextlib.suppress(FileNotFoundError, ValueError):
+        data, version = storage.read_with_version(path)
+        if isinstance(holder := json.loads(data), dict) and "renewed" in holder:
+            return holder, version
+    return {}, version
 
 
 def _is_alive(holder: dict) -> bool:

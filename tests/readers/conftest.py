@@ -2,7 +2,7 @@
 
 import pytest
 
-from readers import io
+from readers.io import store
 from tests import servers
 from tests.readers.stores import STORES
 
@@ -23,6 +23,7 @@ def url(scheme):
 
 @pytest.fixture
 def proxy(scheme, monkeypatch):
-    monkeypatch.setattr(io, "_FIRST_WAIT_S", 0.001)
+    monkeypatch.setattr(store, "_READER_WAITS_S", (0.001,) * len(store._READER_WAITS_S))
+    monkeypatch.setattr(store, "_BUILD_WAITS_S", (0.001,) * len(store._BUILD_WAITS_S))
     with servers.proxied(STORES[scheme].variable) as proxy:
         yield proxy

@@ -2,7 +2,7 @@
 
 import pytest
 
-from readers.io import REQUESTS_AT_ONCE
+from readers.io.store import REQUESTS_AT_ONCE
 from tests import servers
 from tests.files import environment
 from tests.readers.stores import FAR_APART, STORES, run_program, upload_far_apart

@@ -9,7 +9,8 @@ import tensorflow as tf
 
 from beam_jobs import storage
 from readers import DatasetError, open_dataset
-from readers.io import REQUESTS_AT_ONCE, Folder
+from readers.io import Folder
+from readers.io.store import REQUESTS_AT_ONCE
 from scripts.benchmarks.reader_limits import write_clips
 from tests import servers
 from tests.readers.samples import WAYS, read

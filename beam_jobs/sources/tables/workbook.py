@@ -16,6 +16,7 @@ from beam_jobs.model import Notice
 from beam_jobs.sources.names import as_utf8, quoted, quoted_list
 from beam_jobs.sources.tables import grid
 from beam_jobs.sources.tables.table import Hints, Table, tidy, unreadable
+from readers.errors import StoreError
 
 MAX_UNPACKED_BYTES = 2 << 30
 
@@ -33,7 +34,7 @@ def _lines(path: str, hints: Hints, notices: list[Notice]) -> Iterator[grid.Line
         try:
             sheet = _choose_sheet(path, _load(path, file), hints, notices)
             yield from _filled_down(_sheet_lines(path, sheet), _merged_down(sheet))
-        except (BuildError, MemoryError):
+        except (BuildError, StoreError, MemoryError):
             raise
         # openpyxl has no error of its own: damage shows as that of zip, XML or a failed look-up.
         except Exception as error:

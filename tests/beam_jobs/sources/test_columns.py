@@ -6,11 +6,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from beam_jobs import storage
 from beam_jobs.errors import BuildError, UsageError
 from beam_jobs.recipe import Recipe
 from beam_jobs.sources import row_to_input
-from beam_jobs.storage import local
+from readers.io import local
 from tests.beam_jobs.sources.listed import lay_out, listed, listed_table
 
 
@@ -198,7 +197,7 @@ def test_a_store_is_asked_for_each_folder_and_not_for_each_row(tmp_path, monkeyp
 
             return request
 
-    monkeypatch.setattr(storage, "_backend", lambda path: Bucket())
+    monkeypatch.setattr("readers.io._backend", lambda path: Bucket())
     assert len(listed("s3://bucket/t.csv").kept("size_bytes")) == 300
     assert len(requests) < 30
     assert listed("s3://bucket").kept("label")["c1/1.wav"] == "c1"

@@ -12,6 +12,7 @@ from beam_jobs.dataset.folder import check_out
 from beam_jobs.steps.ingest import begin_ingest, finish_ingest
 from beam_jobs.steps.plan import plan_build
 from beam_jobs.steps.publish import publish
+from readers import io
 from readers.verify import verify
 from tests.building import assemble_all, ingest_all, plan_all, quick_build, start_job
 from tests.files import class_folders, hashes, shard_hashes
@@ -51,13 +52,13 @@ def test_duplicates_of_publish_leave_a_whole_dataset_however_they_interleave(
     planned = plan_all(job, listing)
     assembled = assemble_all(planned, job)
     shutil.copytree(out, ready)
-    rng, backend = random.Random(0), storage._backend
+    rng, backend = random.Random(0), io._backend
 
     def dawdling(path):
         time.sleep(rng.random() ** 12 * 0.02)
         return backend(path)
 
-    monkeypatch.setattr(storage, "_backend", dawdling)
+    monkeypatch.setattr(io, "_backend", dawdling)
     for _ in range(15):
         shutil.rmtree(out)
         shutil.copytree(ready, out)

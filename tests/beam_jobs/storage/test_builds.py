@@ -13,7 +13,6 @@ from beam_jobs.sources import list_part, survey
 from beam_jobs.steps.ingest import ingest
 from beam_jobs.steps.plan import plan_build
 from beam_jobs.steps.publish import publish
-from beam_jobs.storage import clients
 from beam_jobs.workdir.job import Job
 from readers import open_dataset
 from tests import servers
@@ -171,7 +170,7 @@ def test_a_failing_store_fails_the_job_and_rejects_nothing(
     store, tmp_path, monkeypatch, fault, suffix
 ):
     source = servers.upload(class_folders(tmp_path / "in", {"a": 9}, suffix), servers.new_url())
-    monkeypatch.setattr(clients, "WAITS_S", (0.001,) * 3)
+    monkeypatch.setattr("readers.io.store._BUILD_WAITS_S", (0.001,) * 3)
     with servers.proxied() as proxy, pytest.raises(BuildError, match=f"a/00005{suffix}: the "):
         proxy.fault_for = lambda seen: fault if seen.path.endswith(f"5{suffix}") else None
         quick_build(source, tmp_path / "out")

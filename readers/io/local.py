@@ -9,7 +9,7 @@ import uuid
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from beam_jobs.storage.entry import Entry
+from .entry import Entry
 
 # A failed write does not say to which file.
 _WRITE_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -117,7 +117,7 @@ def remove(path: str) -> None:
 
 
 def remove_tree(path: str) -> None:
-    # A twin of this attempt may be removing the tree too, or still be writing into it.
+    # Another attempt at this task may be removing the tree too, or still be writing into it.
     for _ in range(3):
         shutil.rmtree(path, ignore_errors=True)
         if not os.path.lexists(path):

@@ -1,4 +1,4 @@
-"""The file layer and its `storage_options`, on real servers."""
+"""`Folder` and its `storage_options`, on real servers."""
 
 import json
 import os
@@ -9,8 +9,7 @@ import sys
 import numpy as np
 import pytest
 
-from beam_jobs import storage
-from readers import DatasetError, OptionError, open_dataset
+from readers import DatasetError, OptionError, io, open_dataset
 from readers.io import Folder
 from scripts.benchmarks.reader_limits import write_clips
 from tests import servers
@@ -23,7 +22,7 @@ LARGE = random.Random(0).randbytes(3_000_000)
 
 def folder_with(url, **files):
     for name, data in files.items():
-        storage.write_bytes(f"{url}/{name}", data)
+        io.write_bytes(f"{url}/{name}", data)
     return Folder(url)
 
 
@@ -72,7 +71,7 @@ def test_an_object_replaced_midway_is_not_spliced(url):
     folder = folder_with(url, large=LARGE)
     with folder.open("large", buffer_bytes=1 << 20) as file:
         assert file.read(10) == LARGE[:10]
-        storage.write_bytes(f"{url}/large", LARGE[::-1])
+        io.write_bytes(f"{url}/large", LARGE[::-1])
         with pytest.raises(DatasetError, match=f"^{url}/large: it was replaced while being read"):
             file.read()
 
@@ -87,7 +86,7 @@ def test_a_refusal_is_explained_and_not_tried_again(url, proxy):
 
 def test_a_store_that_keeps_failing_is_not_taken_for_a_missing_file(url, proxy):
     folder = folder_with(url, f=b"x")
-    proxy.fault_for = lambda _: "418"
+    proxy.fault_for = lambda _: "507"
     with pytest.raises(DatasetError, match=f"^{url}/f: the store keeps failing"):
         folder.read_range("f", 0, 1)
 

@@ -1,9 +1,10 @@
-"""How to reach the object stores, in a form that travels to workers."""
+"""How a build reaches the object stores, in a form that travels to workers."""
 
 import argparse
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
+from typing import Any
 
 SECRET_FLAGS = ("s3_access_key_id", "s3_secret_access_key", "s3_session_token")
 
@@ -42,10 +43,23 @@ class Settings:
         )
         return cls(**vars(parser.parse_known_args(list(flags))[0]))
 
-    def redact(self, text: str) -> str:
-        """Stores quote keys and tokens in their errors."""
-        names = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
-        secrets = [getattr(self, name) for name in SECRET_FLAGS] + [os.getenv(n) for n in names]
-        for secret in sorted(filter(None, secrets), key=len, reverse=True):
-            text = text.replace(secret, "***")
-        return text
+    def storage_options(self, scheme: str) -> dict[str, Any]:
+        """The same, as s3fs or gcsfs takes them."""
+        if scheme == "gs":
+            host = self.gcs_emulator or "https://storage.googleapis.com"
+            return {
+                "endpoint_url": (host if "://" in host else f"http://{host}").rstrip("/"),
+                "token": "anon" if self.gcs_emulator or self.no_auth else "google_default",
+                "access": "read_write",
+                "session_kwargs": {"trust_env": True},  # For https_proxy.
+            }
+        verify = {"true": True, "false": False}.get(str(self.s3_verify).lower(), self.s3_verify)
+        return {
+            "anon": False,
+            "key": self.s3_access_key_id,
+            "secret": self.s3_secret_access_key,
+            "token": self.s3_session_token,
+            "endpoint_url": self.s3_endpoint_url,
+            "use_ssl": not self.s3_disable_ssl,
+            "client_kwargs": {"region_name": self.s3_region_name, "verify": verify},
+        }

@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from beam_jobs.storage import hint_ahead, open_write, page_cache, write_behind
+from readers.io import hint_ahead, open_write, page_cache, write_behind
 
 pytestmark = pytest.mark.skipif(not hasattr(os, "posix_fadvise"), reason="needs posix_fadvise")
 

@@ -1,6 +1,8 @@
-"""Files by path or URL. Names are never patterns, and nothing is decompressed by its suffix.
+"""The one file layer: files by path or URL, on a disk or through fsspec in an object store.
 
-A problem with one file is an `OSError`. A store that keeps failing is a `BuildError`.
+The functions serve a build, and `Folder` serves the reader. Names are never patterns, and nothing
+is decompressed by its suffix. A problem with one file is an `OSError`. A store that refuses or
+keeps failing is a `StoreError`, and from `Folder` a `DatasetError`.
 """
 
 import itertools
@@ -12,14 +14,17 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from typing import Any, BinaryIO, TypeVar
 
-from beam_jobs.storage import clients, local, page_cache, remote
-from beam_jobs.storage.clients import configure as configure
-from beam_jobs.storage.clients import current_settings as current_settings
-from beam_jobs.storage.entry import Entry as Entry
-from beam_jobs.storage.page_cache import hint_ahead as hint_ahead
-from beam_jobs.storage.settings import Settings as Settings
-from beam_jobs.storage.threads import in_parallel as in_parallel
-from beam_jobs.storage.threads import map_ahead as map_ahead
+from . import local, page_cache, remote
+from .entry import Entry as Entry
+from .entry import Stat as Stat
+from .folder import Folder as Folder
+from .page_cache import hint_ahead as hint_ahead
+from .remote import configure as configure
+from .remote import read_with_version as read_with_version
+from .remote import write_if as write_if
+from .settings import Settings as Settings
+from .threads import in_parallel as in_parallel
+from .threads import map_ahead as map_ahead
 
 T = TypeVar("T")
 
@@ -36,7 +41,7 @@ def absolute(path: str | os.PathLike[str]) -> str:
     path = os.fspath(path).removeprefix("file://")
     if not is_remote(path):
         return os.path.abspath(os.path.expanduser(path))
-    scheme, bucket, key = clients.split(path)
+    scheme, bucket, key = remote.split(path)
     if {".", ".."} & set(key.split("/")):
         key = posixpath.normpath(f"/{key}")[1:]
     return f"{scheme}://{bucket}/{key}".rstrip("/")
@@ -108,11 +113,10 @@ def write_bytes(path: str, data: bytes, *, durable: bool = False) -> None:
 
 def copy(path: str, target: str) -> None:
     """Replaces `target`. Within one store, no byte passes through this machine."""
-    if is_remote(path) and is_remote(target):
+    if is_remote(target) and not is_remote(path):
+        remote.upload(path, target)
+    elif is_remote(target) and remote.split(path)[0] == remote.split(target)[0]:
         remote.copy(path, target)
-    elif is_remote(target):
-        with local.open_read(path) as source:
-            remote.upload(source, target)
     else:
         with open_read(path) as source, open_write(target) as file:
             shutil.copyfileobj(source, file, 1 << 20)

@@ -1,0 +1,3 @@
+"""The builder's name for `readers.io`."""
+
+from readers.io import *  # noqa: F403
