@@ -73,7 +73,7 @@ class Input:
 
     def open(self) -> BinaryIO:
         """Its bytes as a seekable file, wherever they lie. Close it."""
-        from beam_jobs import storage
+        from readers import io as storage
 
         if self.data is not None:
             return io.BytesIO(self.data)
@@ -94,7 +94,8 @@ class Example:
     kind: Kind
     features: Features
     """The media, and all that is stored with it, in stored form."""
-    kept: dict[str, KeptValue]
+    kept: dict[str, Any]
+    """The kept columns' values, by name."""
 
 
 @dataclass(slots=True)

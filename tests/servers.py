@@ -20,7 +20,7 @@ from urllib.parse import unquote
 
 import pytest
 
-from beam_jobs import storage
+from readers import io as storage
 from tests.files import ROOT
 
 _TLS_HANDSHAKE = b"\x16"

@@ -1,9 +1,15 @@
-"""Augmentation: small typed operations, and the copies that they make of a stored example.
+"""Augmentation in a build: the operations of `readers.ops`, and the copies that they make."""
 
-Importing this package and checking a recipe load neither OpenCV nor SciPy.
-"""
+from beam_jobs.model import Kind, Notice
+from beam_jobs.recipe import Recipe
+from beam_jobs.recipe.checks import check_keys_of_kind
 
-from beam_jobs.augment.copies import make_copies
-from beam_jobs.augment.op_list import check_ops, ops_fingerprint
 
-__all__ = ["check_ops", "make_copies", "ops_fingerprint"]
+def check_for_kind(recipe: Recipe, kind: Kind | None) -> list[Notice]:
+    """The recipe's checks that need the kind of media, the user's modules or the file system."""
+    check_keys_of_kind(recipe, kind)
+    if not recipe.augment.ops:
+        return []  # Without importing NumPy.
+    from beam_jobs.augment.op_list import check_ops
+
+    return check_ops(recipe, kind)

@@ -1,110 +1,54 @@
 """Makes all the copies of one stored example from a single decoding."""
 
-import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import xxhash
 
-from beam_jobs.augment.audio_spectrum import SpecAugment
-from beam_jobs.augment.audio_time import fit_frames
-from beam_jobs.augment.examples import Clip, Picture
-from beam_jobs.augment.image_geometry import RandomCrop, RandomResizedCrop, flip
-from beam_jobs.augment.op import Rng
-from beam_jobs.augment.op_list import Step, read_steps
-from beam_jobs.augment.user_op import BadResult, UserOp
+from beam_jobs.augment.op_list import read_steps
+from beam_jobs.augment.user_op import UserOp
 from beam_jobs.errors import BuildError
-from beam_jobs.model import Features, Kind
+from beam_jobs.media.medium import medium_of
+from beam_jobs.model import Example
 from beam_jobs.recipe import Recipe
 from readers.errors import StoreError
+from readers.ops.op import BadResult, Rng
+from readers.ops.table import Step
 
 
 def make_copies(
-    features: Features, source: str, wanted: Sequence[tuple[int, bool]], kind: Kind, recipe: Recipe
-) -> Iterator[Features]:
+    example: Example, wanted: Iterable[tuple[int, bool]], recipe: Recipe
+) -> Iterator[Example]:
     """One stored example for each (draw, mirrored) of `wanted`, in that order.
 
     Draw 0 applies no operation, and (k, True) is the mirror image of (k, False). A copy depends
-    on the recipe, `source` and its draw alone: not on which others are wanted with it.
+    on the recipe, the example and its draw alone: not on which others are wanted with it.
 
     Raises:
         BuildError: The user's operation failed, or a sound to mix in cannot be used.
     """
-    make = _audio_copies if kind == "audio" else _image_copies
-    return make(features, source, wanted, read_steps(recipe, kind), recipe)
+    source, medium = example.source, medium_of(example.kind)
+    steps = read_steps(recipe, example.kind)
+    on_media = [step for step in steps if not step.op.takes_log_mel]
+    on_log_mel = [step for step in steps if step.op.takes_log_mel]
+    original = medium.decode(example.features, recipe)
+    is_fixed = recipe.audio.duration_s or recipe.audio.window_s or recipe.image.size_px
+    model = original if is_fixed and not any(step.op.sets_size for step in steps) else None
 
-
-def _audio_copies(
-    features: Features,
-    source: str,
-    wanted: Sequence[tuple[int, bool]],
-    steps: Sequence[Step],
-    recipe: Recipe,
-) -> Iterator[Features]:
-    from beam_jobs.media.audio.stored import decode_audio, encode_audio
-
-    original = Clip(decode_audio(features, recipe), recipe.audio.sample_rate_hz)
-    on_samples = [step for step in steps if not isinstance(step.op, SpecAugment)]
-    on_log_mel = [step for step in steps if isinstance(step.op, SpecAugment)]
-    is_fixed = recipe.audio.duration_s is not None or recipe.audio.window_s is not None
-
-    def keep_length(clip: Clip) -> Clip:
-        return clip.with_samples(fit_frames(clip.samples, len(original.samples)))
-
-    for draw, _ in wanted:
-        if draw == 0:
-            yield features
-            continue
-        rng = _generator(recipe.seed, source, draw)
-        clip = _apply(on_samples, original, rng, source, keep_length if is_fixed else None)
-        copy = features if clip is original else features | encode_audio(clip.samples, recipe)
-        if on_log_mel:
-            stored = copy["log_mel"]
-            assert recipe.audio.log_mel and isinstance(stored, bytes)
-            log_mel = np.frombuffer(stored, "<f2").reshape(-1, recipe.audio.log_mel.bins)
-            copy = copy | {"log_mel": _apply(on_log_mel, log_mel, rng, source).tobytes()}
-        yield copy
-
-
-def _image_copies(
-    features: Features,
-    source: str,
-    wanted: Sequence[tuple[int, bool]],
-    steps: Sequence[Step],
-    recipe: Recipe,
-) -> Iterator[Features]:
-    import cv2
-
-    from beam_jobs.media.image.stored import decode_image, encode_image
-
-    cv2.setNumThreads(1)
-    pixels, mask, stored_format = decode_image(features, recipe)
-    original = Picture(pixels, mask, recipe.mask.ignore_index)
-    crops = any(isinstance(step.op, RandomCrop | RandomResizedCrop) for step in steps)
-    fixed_px = None if crops else recipe.image.size_px
-
-    def keep_size(picture: Picture) -> Picture:
-        if picture.pixels.shape[:2] != fixed_px:
-            raise BadResult(
-                f"it returned an image of size {list(picture.pixels.shape[:2])}, which is not "
-                "image.size_px. Keep the size, or follow it with the op random_resized_crop"
-            )
-        return picture
-
-    @functools.lru_cache(maxsize=1)  # A copy and its mirror image come together.
-    def drawn(draw: int) -> Picture:
-        if draw == 0:
-            return original
-        rng = _generator(recipe.seed, source, draw)
-        return _apply(steps, original, rng, source, keep_size if fixed_px else None)
-
+    last_draw = None
     for draw, mirrored in wanted:
-        picture = flip(drawn(draw), horizontal=True) if mirrored else drawn(draw)
-        if picture is original:
-            yield features  # Encoding it again could only lose.
-        else:
-            yield features | encode_image(picture.pixels, picture.mask, stored_format, recipe)
+        if not (mirrored and draw == last_draw):  # A copy and its mirror image come together.
+            rng, last_draw = _generator(recipe.seed, source, draw), draw
+            drawn = _apply(on_media if draw else [], original, rng, source, model)
+        media = drawn.mirrored() if mirrored else drawn
+        features: dict[str, Any] = example.features
+        if media is not original:  # Encoding it again could only lose.
+            features = features | medium.encode(media, features, recipe)
+        if draw and on_log_mel and recipe.audio.log_mel:
+            log_mel = np.frombuffer(features["log_mel"], ("<f2", (recipe.audio.log_mel.bins,)))
+            features = features | {"log_mel": _apply(on_log_mel, log_mel, rng, source).tobytes()}
+        yield Example(source, example.kind, features, example.kept)
 
 
 def _generator(seed: int, source: str, draw: int) -> Rng:
@@ -112,25 +56,19 @@ def _generator(seed: int, source: str, draw: int) -> Rng:
     return np.random.Generator(np.random.PCG64(xxhash.xxh3_128_intdigest(name)))
 
 
-def _apply(
-    steps: Sequence[Step],
-    example: Any,
-    rng: Rng,
-    source: str,
-    after_each: Callable[[Any], Any] | None = None,
-) -> Any:
-    """Returns `example` itself if no operation comes up."""
+def _apply(steps: Sequence[Step], media: Any, rng: Rng, source: str, model: Any = None) -> Any:
+    """Each result gets the size of `model`, if any. Returns `media` itself if no step comes up."""
     for step in steps:
         if rng.random() >= step.op.p:
             continue
         try:
-            example = step.op(example, rng)
-            example = after_each(example) if after_each else example
+            media = step.op(media, rng)
+            media = media.sized_as(model) if model else media
         except (BuildError, StoreError, MemoryError):
             raise
         except (Exception, SystemExit) as error:
             raise BuildError(_failure(step, source, error)) from error
-    return example
+    return media
 
 
 def _failure(step: Step, source: str, error: BaseException) -> str:

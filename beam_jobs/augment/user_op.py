@@ -6,60 +6,55 @@ import inspect
 import random
 import threading
 import traceback
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from beam_jobs.augment.examples import Clip, Picture
-from beam_jobs.augment.op import Op, Rng, read_op
-from beam_jobs.errors import UsageError
-from beam_jobs.model import Kind
 from beam_jobs.recipe import Recipe
 from beam_jobs.recipe.user_code import hash_module, load_function
+from readers.ops.clip import Clip
+from readers.ops.op import BadResult, Op, Rng
+from readers.ops.picture import Picture
+from readers.ops.table import Table, read_op
+from readers.validation import Invalid
 
-_OFFERED = {"audio": "sample_rate_hz", "image": "mask"}
+_ARGUMENTS = {"audio": ("samples", "sample_rate_hz"), "image": ("pixels", "mask")}
+"""What a function gets first, and what it is offered by name."""
 _global_generators = threading.Lock()
 
 
-class BadResult(Exception):
-    """The function returned something that cannot be stored. The message says what it should."""
-
-
-@dataclass(frozen=True)
 class UserOp(Op):
     name: str
     function: Callable[..., Any]
-    parameters: Mapping[str, Any]
-    takes_offered: bool
+    parameters: Table
+    takes_offered: bool = False
     """Whether the function has a parameter for the clip's rate, or for the image's mask."""
 
     @classmethod
-    def read(
-        cls, name: str, table: Mapping[str, Any], kind: Kind, recipe: Recipe, key: str
-    ) -> "UserOp":
+    def read(cls, recipe: Recipe, name: str, table: Table, kind: str, key: str) -> Op:
         function = load_function(name, f"{key}.op", recipe)
         parameters = {k: v for k, v in table.items() if k != "p"}
         p = read_op(Op, name, {"p": table.get("p", 1)}, key).p
-        offered = _OFFERED[kind]
+        op = cls(name=name, function=function, parameters=parameters, p=p)
+        data, offered = _ARGUMENTS[kind]
         if offered in parameters:
-            raise UsageError(f"Recipe key {key}.{offered} is filled in by the build. Remove it.")
+            raise Invalid(f"{key}.{offered} is filled in by the build. Remove it.")
         try:
             signature = inspect.signature(function)
         except ValueError:  # Written in C: the first call will tell.
-            return cls(name, function, parameters, False, p=p)
+            return op
         takes_offered = offered in signature.parameters
         try:
             signature.bind(None, None, **parameters, **({offered: None} if takes_offered else {}))
         except TypeError as error:
-            data = "samples" if kind == "audio" else "pixels"
             arguments = ", ".join([data, "rng", *(f"{k}=..." for k in parameters)])
-            raise UsageError(
-                f"Recipe key {key}: {name} cannot be called with ({arguments}): {error}. "
+            raise Invalid(
+                f"{key}: {name} cannot be called with ({arguments}): {error}. "
                 "Change its parameters, or those in the recipe."
             ) from None
-        return cls(name, function, parameters, takes_offered, p=p)
+        return replace(op, takes_offered=takes_offered)
 
     def fingerprint(self) -> str:
         """Of the module that is named, and of the one that defines the function, if another."""
@@ -76,7 +71,7 @@ class UserOp(Op):
         if isinstance(result, tuple) and len(result) == 2:
             result, mask = result
         pixels = _checked_pixels(result, example.pixels.shape[2])
-        return example.moved(pixels, _checked_mask(mask, pixels, example))
+        return example.with_pixels(pixels, _checked_mask(mask, pixels, example))
 
     def locate(self, error: BaseException) -> str:
         """Words for the line of the user's module that raised `error`, as no traceback is shown."""

@@ -6,12 +6,13 @@ from typing import Any
 
 import apache_beam as beam
 
-from beam_jobs import sources, storage
+from beam_jobs import sources
 from beam_jobs.beam.steps import JobTransform, Spread, Step
 from beam_jobs.model import Input
 from beam_jobs.recipe import Recipe
 from beam_jobs.workdir.job import Job
 from beam_jobs.workdir.listing import Listing, list_inputs
+from readers import io as storage
 
 _ROWS_BYTES = 64_000_000
 

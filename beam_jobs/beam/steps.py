@@ -10,7 +10,6 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.pvalue import AsList
 
-from beam_jobs import storage
 from beam_jobs.errors import explain, lost_by_runner
 from beam_jobs.steps.analyze import analyze, begin_analysis
 from beam_jobs.steps.assemble import Assembled, assemble
@@ -21,6 +20,7 @@ from beam_jobs.steps.publish import publish
 from beam_jobs.workdir.job import Job
 from beam_jobs.workdir.listing import Batch, Listing, read_batch
 from beam_jobs.workers import heartbeat
+from readers import io as storage
 
 
 class Step(beam.DoFn):

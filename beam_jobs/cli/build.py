@@ -12,7 +12,7 @@ from beam_jobs.api import check_installed
 from beam_jobs.cli import summary
 from beam_jobs.cli.recipe_options import add_recipe_options, given_recipe
 from beam_jobs.launch.progress import Progress
-from beam_jobs.recipe.values import suggest
+from readers.validation import suggest
 
 
 class _Stopped(BaseException):

@@ -5,12 +5,12 @@ import os
 import sys
 from pathlib import Path
 
-from beam_jobs import storage
 from beam_jobs.api import check_installed
 from beam_jobs.cli.recipe_options import add_recipe_options, given_recipe
 from beam_jobs.errors import BuildError, UsageError, explain
 from beam_jobs.recipe import Recipe
 from beam_jobs.wording import counted, printable, printable_lines
+from readers import io as storage
 from readers.errors import DatasetError
 
 _MOST_SAMPLES = 200

@@ -8,11 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from beam_jobs import storage
 from beam_jobs.dataset.folder import CATALOG_FILE
 from beam_jobs.errors import BuildError
 from beam_jobs.model import MEASURES
 from beam_jobs.plan import Plan, columns
+from readers import io as storage
 from readers.format.manifest import shard_file
 
 PLACED_COLUMNS = [

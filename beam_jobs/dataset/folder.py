@@ -11,9 +11,9 @@ import posixpath
 import uuid
 from typing import Any
 
-from beam_jobs import storage
 from beam_jobs.errors import UsageError
-from beam_jobs.layout import LISTINGS_FOLDER, LOCK_FILE, WORK_FOLDER
+from beam_jobs.workdir.job import LISTINGS_FOLDER, LOCK_FILE, WORK_FOLDER
+from readers import io as storage
 from readers.errors import DatasetError
 from readers.format.manifest import MANIFEST_FILE, Manifest, parse_manifest
 from readers.format.side_files import listed_files

@@ -1,10 +1,10 @@
 """Whether the dataset in OUT is the one that a build would write, and is whole."""
 
-from beam_jobs import storage
 from beam_jobs.dataset.folder import CATALOG_FILE, own_files
 from beam_jobs.dataset.skipped import SKIPPED_FILE, has_unread_files
 from beam_jobs.errors import BuildError, UsageError
 from beam_jobs.workdir.job import Job
+from readers import io as storage
 from readers.format.checksums import FileChecksum
 from readers.format.manifest import MANIFEST_FILE, Manifest, ShardEntry
 from readers.format.side_files import find_damage, side_files

@@ -6,11 +6,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_jobs import storage
 from beam_jobs.dataset.catalog import read_catalog
 from beam_jobs.dataset.folder import read_manifest
 from beam_jobs.dataset.freshness import check_updatable, is_whole_shard
-from beam_jobs.layout import WORK_FOLDER
+from beam_jobs.workdir.job import WORK_FOLDER
+from readers import io as storage
 from readers.format.framing import HEADER_BYTES, decompressing
 from readers.format.index import decode_index, index_file
 from readers.format.manifest import ShardEntry

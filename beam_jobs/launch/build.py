@@ -5,17 +5,16 @@ import dataclasses
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, Protocol
 
-from beam_jobs import storage
 from beam_jobs.dataset import folder
 from beam_jobs.dataset.freshness import is_current
 from beam_jobs.errors import BuildError, explain, explaining_stores
 from beam_jobs.launch.preflight import open_out, prepare
 from beam_jobs.launch.progress import Progress
 from beam_jobs.launch.request import Outcome, Request, check_request, is_for_cluster, new_job
-from beam_jobs.layout import LISTINGS_FOLDER
-from beam_jobs.workdir.job import Job
+from beam_jobs.workdir.job import LISTINGS_FOLDER, Job
 from beam_jobs.workdir.listing import Listing, list_inputs
 from beam_jobs.workdir.lock import hold_out
+from readers import io as storage
 from readers.errors import StoreError
 
 if TYPE_CHECKING:

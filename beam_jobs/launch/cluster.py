@@ -9,7 +9,7 @@ from typing import Any
 
 import grpc
 
-from beam_jobs import sources, storage
+from beam_jobs import sources
 from beam_jobs.beam.listing import ListSource
 from beam_jobs.errors import BuildError, UsageError
 from beam_jobs.launch import options, shipping
@@ -18,6 +18,7 @@ from beam_jobs.launch.request import Request
 from beam_jobs.pipeline import write_dataset
 from beam_jobs.workdir.job import Job
 from beam_jobs.workdir.listing import Listing
+from readers import io as storage
 from readers.errors import StoreError
 
 _POLL_S = 15

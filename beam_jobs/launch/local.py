@@ -20,7 +20,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from beam_jobs import storage
 from beam_jobs.dataset.folder import finish_journal
 from beam_jobs.errors import BuildError, UsageError, from_exit_status
 from beam_jobs.launch.child import Child
@@ -31,6 +30,7 @@ from beam_jobs.workdir.disk import check_room
 from beam_jobs.workdir.job import TASKS_FOLDER, Job, digest
 from beam_jobs.workdir.listing import Listing
 from beam_jobs.workers import heartbeat
+from readers import io as storage
 from readers.cores import usable_cores
 
 _FATAL_FILE = "fatal.json"

@@ -7,9 +7,9 @@ import apache_beam as beam
 from apache_beam.options import pipeline_options as views
 from apache_beam.options.pipeline_options import PipelineOptions
 
-from beam_jobs import storage
 from beam_jobs.errors import UsageError
 from beam_jobs.launch.request import Request
+from readers import io as storage
 from readers.io.settings import SECRET_FLAGS
 
 _IN_PROCESS_RUNNERS = ("Direct", "FnApi", "Interactive")

@@ -4,13 +4,14 @@ import dataclasses
 import os
 from collections.abc import Iterable
 
+from beam_jobs.augment import check_for_kind
 from beam_jobs.dataset import folder
 from beam_jobs.dataset.freshness import occupied
 from beam_jobs.launch.progress import Progress
 from beam_jobs.launch.request import Request
 from beam_jobs.model import Kind, Notice
 from beam_jobs.recipe import Recipe
-from beam_jobs.recipe.checks import changed_keys, check_for_kind
+from beam_jobs.recipe.checks import changed_keys
 from beam_jobs.recipe.text import apply_settings
 from beam_jobs.recipe.transform_checks import check_transform
 from beam_jobs.recipe.user_code import module_fingerprint
@@ -55,7 +56,7 @@ def prepare(job: Job, kind: Kind | None, notices: Iterable[Notice], transform: b
         notices, transform = (*notices, Notice("warning", "no_transform", message)), False
     fingerprint = ""
     if recipe.augment.ops:
-        from beam_jobs.augment import ops_fingerprint
+        from beam_jobs.augment.op_list import ops_fingerprint
 
         fingerprint = ops_fingerprint(recipe)
     if transform and recipe.transform.preprocessing_fn:

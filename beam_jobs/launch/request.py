@@ -6,11 +6,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from beam_jobs import storage
 from beam_jobs.errors import UsageError
-from beam_jobs.layout import WORK_FOLDER
 from beam_jobs.recipe import Recipe
-from beam_jobs.workdir.job import Job
+from beam_jobs.workdir.job import WORK_FOLDER, Job
+from readers import io as storage
 from readers.format.manifest import Manifest
 
 _LOCAL_RUNNERS = ("direct", "directrunner", "fnapirunner")

@@ -80,6 +80,14 @@ class Medium(abc.ABC):
         """Decodes the file of `inputs` once. Raises `Rejected` for a fault of the file."""
 
     @abc.abstractmethod
+    def decode(self, features: Features, recipe: Recipe) -> Any:
+        """A stored example as operations take it."""
+
+    @abc.abstractmethod
+    def encode(self, media: Any, original: Features, recipe: Recipe) -> Features:
+        """The features that store what operations have made of `original`."""
+
+    @abc.abstractmethod
     def shape(self, features: Features, recipe: Recipe) -> Shape: ...
 
     @abc.abstractmethod

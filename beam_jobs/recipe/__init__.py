@@ -3,13 +3,14 @@
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Annotated, Any
 
 from beam_jobs.errors import UsageError
 from beam_jobs.recipe import sections
-from beam_jobs.recipe.checks import check_values
+from beam_jobs.recipe.checks import check_together
+from beam_jobs.recipe.keys import read_keys
 from beam_jobs.recipe.text import apply_settings, read_toml
-from beam_jobs.recipe.values import field_types, plain, read_fields, read_value
+from readers.validation import between, field_types, plain
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,7 @@ class Recipe:
         UsageError: A key is unknown or a value is wrong.
     """
 
-    seed: int = 0
+    seed: Annotated[int, between(0, 2**63 - 1)] = 0
     source: sections.Source = field(default_factory=sections.Source)
     columns: sections.Columns = field(default_factory=sections.Columns)
     audio: sections.Audio = field(default_factory=sections.Audio)
@@ -35,9 +36,8 @@ class Recipe:
     """The recipe file's folder, where the modules and folders that it names may lie."""
 
     def __post_init__(self) -> None:
-        for name, hint in field_types(Recipe).items():
-            object.__setattr__(self, name, read_value(hint, getattr(self, name), name))
-        check_values(self)
+        vars(self).update(read_keys(Recipe, {key: vars(self)[key] for key in field_types(Recipe)}))
+        check_together(self)
 
     @classmethod
     def from_toml(cls, path: str | os.PathLike[str]) -> "Recipe":
@@ -47,7 +47,7 @@ class Recipe:
     @classmethod
     def from_dict(cls, table: Mapping[str, Any]) -> "Recipe":
         """Reads nested dicts laid out like the TOML file."""
-        return cls(**read_fields(cls, table))
+        return cls(**read_keys(cls, table))
 
     def to_dict(self) -> dict[str, Any]:
         """Every key that has a value, defaults included, as plain data that `from_dict` reads."""
@@ -61,6 +61,6 @@ def load_recipe(path: str | None, settings: Iterable[str] = ()) -> Recipe:
     table = read_toml(path)
     merged = apply_settings(table, settings)
     try:
-        return Recipe(**read_fields(Recipe, merged), _folder=os.path.dirname(os.path.abspath(path)))
+        return Recipe(**read_keys(Recipe, merged), _folder=os.path.dirname(os.path.abspath(path)))
     except UsageError as error:
         raise UsageError(f"{path}{'' if merged == table else ' with --set'}: {error}") from None

@@ -1,58 +1,17 @@
-"""What a recipe's values must satisfy beyond their types, alone and together."""
+"""What a recipe's keys must satisfy together, and with the kind of media."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from operator import attrgetter
+from typing import TYPE_CHECKING
 
-from beam_jobs.encoding import is_encoding
 from beam_jobs.errors import UsageError
 from beam_jobs.model import Kind, Notice
-from beam_jobs.recipe.values import field_types, show, suggest
+from beam_jobs.recipe.keys import dotted_keys
+from readers.validation import suggest
 
 if TYPE_CHECKING:
     from beam_jobs.recipe import Recipe
-
-_Rule = tuple[Callable[[Any], bool], str]
-
-
-def _between(low: float, high: float) -> _Rule:
-    return (lambda value: low <= value <= high, f"from {low:,} to {high:,}")
-
-
-_SHARE: _Rule = (lambda value: 0 <= value < 1, "a share from 0 to below 1, such as 0.1 for 10%")
-_SECONDS = _between(0.001, 86_400)
-_RULES: dict[str, _Rule] = {
-    "seed": _between(0, 2**63 - 1),
-    "source.max_rejected_fraction": _between(0, 1),
-    "source.encoding": (is_encoding, 'the name of an encoding, such as "cp1251" or "shift_jis"'),
-    "source.classes": (lambda names: 0 < len(names) == len(set(names)), "distinct names"),
-    "audio.sample_rate_hz": _between(1000, 768_000),
-    "audio.channels": _between(1, 64),
-    "audio.duration_s": _SECONDS,
-    "audio.window_s": _SECONDS,
-    "audio.hop_s": _SECONDS,
-    "audio.max_windows": _between(1, 2**31 - 1),
-    "audio.log_mel.bins": _between(1, 1024),
-    "audio.log_mel.frame_ms": _between(2, 1000),
-    "audio.log_mel.hop_ms": _between(1, 1000),
-    "image.short_side_px": _between(0, 16_384),
-    "image.size_px": (lambda size: all(1 <= n <= 16_384 for n in size), "from 1 to 16,384 each"),
-    "image.quality": _between(1, 100),
-    "mask.ignore_index": _between(0, 65_535),
-    "mask.values": (lambda ids: all(0 <= n <= 65_535 for n in ids.values()), "ids up to 65,535"),
-    "split.validation": _SHARE,
-    "split.test": _SHARE,
-    "balance.target": (
-        lambda target: target == "uniform" or _is_target(target),
-        '"uniform", a power from 0 to 1, or a table of shares above 0',
-    ),
-    "balance.max_copies": _between(1, 1_000_000),
-    "augment.copies": _between(0, 10_000),
-    "transform.buckets": (lambda sizes: all(n >= 2 for n in sizes.values()), "2 or more each"),
-    "shards.size_mb": (lambda size: 0 < size <= 100_000, "above 0 and at most 100,000"),
-    "shards.count": _between(1, 99_999),
-}
 
 _KEYS_OF_KIND = {
     "audio": ("audio.", "columns.start_s", "columns.end_s"),
@@ -60,19 +19,7 @@ _KEYS_OF_KIND = {
 }
 
 
-def check_values(recipe: Recipe) -> None:
-    for key, (holds, words) in _RULES.items():
-        value = value_of(recipe, key)
-        if value is not None and not holds(value):
-            raise UsageError(f"Recipe key {key} must be {words}, not {show(value)}.")
-    for clashes, message in _clashes(recipe):
-        if clashes:
-            raise UsageError(message)
-    _check_transform_columns(recipe)
-
-
-def check_for_kind(recipe: Recipe, kind: Kind | None) -> list[Notice]:
-    """The checks that need the kind of media, the user's modules or the file system."""
+def check_keys_of_kind(recipe: Recipe, kind: Kind | None) -> None:
     for owner, prefixes in _KEYS_OF_KIND.items():
         stray = [key for key in changed_keys(recipe) if key.startswith(prefixes)]
         if stray and kind not in (None, owner):
@@ -80,18 +27,16 @@ def check_for_kind(recipe: Recipe, kind: Kind | None) -> list[Notice]:
                 f"Recipe key {stray[0]} is for {owner} files, but this source holds {kind} files. "
                 "Remove the key, or check the source."
             )
-    if not recipe.augment.ops:
-        return []
-    from beam_jobs.augment import check_ops
-
-    return check_ops(recipe, kind)
 
 
-def idle_keys(recipe: Recipe, kind: Kind | None, transform: bool) -> list[Notice]:
+def idle_keys(recipe: Recipe, has_near_duplicates: bool, transform: bool) -> list[Notice]:
     """Warnings for keys that were changed, and that the other settings leave with no effect."""
     image, strategy = recipe.image, recipe.balance.strategy
     idle = {
-        "source.near_duplicates": (kind == "audio", "near-duplicates are sought among images"),
+        "source.near_duplicates": (
+            not has_near_duplicates,
+            "near-duplicates are sought among images",
+        ),
         "image.short_side_px": (bool(image.size_px), "image.size_px fixes the size"),
         "image.quality": (image.encoding in ("png", "raw"), f"{image.encoding} is lossless"),
         "balance.max_copies": (strategy != "oversample", "nothing is oversampled"),
@@ -113,77 +58,53 @@ def idle_keys(recipe: Recipe, kind: Kind | None, transform: bool) -> list[Notice
 def changed_keys(recipe: Recipe, base: Recipe | None = None) -> list[str]:
     """The dotted keys in which `recipe` differs from `base`, or from the defaults."""
     base = base or type(recipe)()
-    keys = ["seed"] + [
-        f"{section}.{name}"
-        for section, cls in field_types(type(recipe)).items()
-        if section != "seed"
-        for name in field_types(cls)
-    ]
-    return [key for key in keys if value_of(recipe, key) != value_of(base, key)]
+    keys = [key for key in dotted_keys(recipe) if key == "seed" or key.count(".") == 1]
+    return [key for key in keys if attrgetter(key)(recipe) != attrgetter(key)(base)]
 
 
-def value_of(recipe: Recipe, key: str) -> Any:
-    value: Any = recipe
-    for name in key.split("."):
-        value = getattr(value, name, None)
-    return value
-
-
-def _is_target(target: float | dict[str, float]) -> bool:
-    if isinstance(target, dict):
-        return bool(target) and min(target.values()) >= 0 and max(target.values()) > 0
-    return 0 <= target <= 1
-
-
-def _clashes(recipe: Recipe) -> Iterator[tuple[object, str]]:
+def check_together(recipe: Recipe) -> None:
     audio, augment, columns = recipe.audio, recipe.augment, recipe.columns
-    yield (
-        (recipe.split.validation or 0) + (recipe.split.test or 0) >= 1,
-        "split.validation and split.test leave nothing for train. Together they must be below 1.",
-    )
-    for key in ("hop_s", "max_windows"):
-        yield (
-            getattr(audio, key) and not audio.window_s,
-            f"audio.{key} is about windows. Set audio.window_s too, or remove it.",
+    if (recipe.split.validation or 0) + (recipe.split.test or 0) >= 1:
+        raise UsageError(
+            "split.validation and split.test leave nothing for train. Their sum must be below 1."
         )
-    yield (
-        audio.duration_s and audio.window_s,
-        "audio.duration_s and audio.window_s both fix an example's length. Keep one of them.",
-    )
-    yield (
-        recipe.image.fit != "crop" and not recipe.image.size_px,
-        "image.fit says how to reach image.size_px. Set that too, or remove image.fit.",
-    )
-    yield (
-        (recipe.mask.values or recipe.mask.ignore_index is not None) and not columns.mask,
-        'The [mask] keys need masks. Set columns.mask, such as "masks/{stem}.png".',
-    )
-    yield (
-        isinstance(columns.label, str) and columns.labels is not None,
-        "columns.label (one for each row) and columns.labels (several) are both set. Keep one.",
-    )
-    yield (
-        recipe.balance.target != "uniform" and recipe.balance.strategy == "none",
-        'balance.target needs a way to reach it. Set balance.strategy to "oversample" or '
-        '"undersample".',
-    )
-    yield (
-        not augment.keep_original and not augment.copies,
-        "augment.keep_original = false would leave train empty. Set augment.copies to 1 or more.",
-    )
-    yield (
-        augment.ops and not augment.copies and recipe.balance.strategy != "oversample",
-        "augment.ops act on copies, and none would be made. Set augment.copies to 1 or more, or "
-        'balance.strategy to "oversample".',
-    )
-
-
-def _check_transform_columns(recipe: Recipe) -> None:
-    kept = recipe.columns.keep
+    for key in ("hop_s", "max_windows"):
+        if getattr(audio, key) and not audio.window_s:
+            raise UsageError(f"audio.{key} is about windows. Set audio.window_s too, or remove it.")
+    if audio.duration_s and audio.window_s:
+        raise UsageError(
+            "audio.duration_s and audio.window_s both fix an example's length. Keep one of them."
+        )
+    if recipe.image.fit != "crop" and not recipe.image.size_px:
+        raise UsageError(
+            "image.fit says how to reach image.size_px. Set that too, or remove image.fit."
+        )
+    if (recipe.mask.values or recipe.mask.ignore_index is not None) and not columns.mask:
+        raise UsageError(
+            'The [mask] keys need masks. Set columns.mask, such as "masks/{stem}.png".'
+        )
+    if isinstance(columns.label, str) and columns.labels is not None:
+        raise UsageError(
+            "columns.label (one for each row) and columns.labels (several) are both set. Keep one."
+        )
+    if recipe.balance.target != "uniform" and recipe.balance.strategy == "none":
+        raise UsageError(
+            'balance.target needs a way to reach it. Set balance.strategy to "oversample" or '
+            '"undersample".'
+        )
+    if not augment.keep_original and not augment.copies:
+        raise UsageError(
+            "augment.keep_original = false would leave train empty. Set augment.copies above 0."
+        )
+    if augment.ops and not augment.copies and recipe.balance.strategy != "oversample":
+        raise UsageError(
+            "augment.ops act on copies, and none would be made. Set augment.copies to 1 or more, "
+            'or balance.strategy to "oversample".'
+        )
     for key in ("z_score", "vocabulary", "buckets"):
         for name in getattr(recipe.transform, key):
-            if name not in kept:
+            if name not in columns.keep:
                 raise UsageError(
                     f"transform.{key} names {name}, which is not a kept column."
-                    f'{suggest(name, kept)} Add it to columns.keep: {{ {name} = "float" }}.'
+                    f'{suggest(name, columns.keep)} Add it to columns.keep: {{ {name} = "float" }}.'
                 )

@@ -1,25 +1,40 @@
-"""The recipe's sections: every key with its type and default."""
+"""The recipe's sections: every key with its type, limits and default."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
+
+from beam_jobs.encoding import is_encoding
+from readers.validation import Limit, between
 
 KeptType = Literal["int", "float", "string", "list[int]", "list[float]"]
 
 _DEFAULT_SHARE = 0.1
+_ENCODING = Limit('the name of an encoding, such as "cp1251" or "shift_jis"', is_encoding)
+_DISTINCT = Limit("distinct names", lambda names: 0 < len(names) == len(set(names)))
+_SHARE = Limit("a share from 0 to below 1, such as 0.1 for 10%", lambda share: 0 <= share < 1)
+_SIZE_MB = Limit("above 0 and at most 100,000", lambda size: 0 < size <= 100_000)
+_SHARES = Limit(
+    "a table of shares above 0", lambda t: min(t.values(), default=-1) >= 0 and any(t.values())
+)
+_POWER = Limit('"uniform", a power from 0 to 1, or a table of shares', lambda n: 0 <= n <= 1)
+_Seconds = Annotated[float | None, between(0.001, 86_400)]
+_Target = Literal["uniform"] | Annotated[float, _POWER] | Annotated[dict[str, float], _SHARES]
+_Buckets = Annotated[int, Limit("2 or more", lambda count: count >= 2)]
+_MaskId = Annotated[int, between(0, 65_535)]
 
 
 @dataclass(frozen=True)
 class Source:
     kind: Literal["audio", "image"] | None = None
     root: str | None = None
-    encoding: str | None = None
+    encoding: Annotated[str | None, _ENCODING] = None
     pattern: str | None = None
     exclude: tuple[str, ...] = ()
     rows_fn: str | None = None
-    classes: tuple[str, ...] | None = None
+    classes: Annotated[tuple[str, ...] | None, _DISTINCT] = None
     duplicates: Literal["drop", "keep"] = "drop"
     near_duplicates: Literal["report", "group", "off"] = "report"
-    max_rejected_fraction: float = 0.05
+    max_rejected_fraction: Annotated[float, between(0, 1)] = 0.05
 
 
 @dataclass(frozen=True)
@@ -37,44 +52,44 @@ class Columns:
 
 @dataclass(frozen=True)
 class LogMel:
-    bins: int = 64
-    frame_ms: float = 25.0
-    hop_ms: float = 10.0
+    bins: Annotated[int, between(1, 1024)] = 64
+    frame_ms: Annotated[float, between(2, 1000)] = 25.0
+    hop_ms: Annotated[float, between(1, 1000)] = 10.0
 
 
 @dataclass(frozen=True)
 class Audio:
-    sample_rate_hz: int = 16000
-    channels: int = 1
+    sample_rate_hz: Annotated[int, between(1000, 768_000)] = 16000
+    channels: Annotated[int, between(1, 64)] = 1
     encoding: Literal["pcm16", "float32"] = "pcm16"
-    duration_s: float | None = None
-    window_s: float | None = None
-    hop_s: float | None = None
-    max_windows: int | None = None
+    duration_s: _Seconds = None
+    window_s: _Seconds = None
+    hop_s: _Seconds = None
+    max_windows: Annotated[int | None, between(1, 2**31 - 1)] = None
     log_mel: LogMel | None = None
 
 
 @dataclass(frozen=True)
 class Image:
-    short_side_px: int = 256
-    size_px: tuple[int, int] | None = None
+    short_side_px: Annotated[int, between(0, 16_384)] = 256
+    size_px: Annotated[tuple[int, int] | None, between(1, 16_384)] = None
     fit: Literal["crop", "pad", "stretch"] = "crop"
     channels: Literal[1, 3] = 3
     encoding: Literal["auto", "jpeg", "png", "raw"] = "auto"
-    quality: int = 90
+    quality: Annotated[int, between(1, 100)] = 90
 
 
 @dataclass(frozen=True)
 class Mask:
-    values: dict[str, int] | None = None
+    values: dict[str, _MaskId] | None = None
     """From a grey value or palette index in decimal ("255"), or a colour ("#800000"), to an id."""
-    ignore_index: int | None = None
+    ignore_index: _MaskId | None = None
 
 
 @dataclass(frozen=True)
 class Split:
-    validation: float | None = None
-    test: float | None = None
+    validation: Annotated[float | None, _SHARE] = None
+    test: Annotated[float | None, _SHARE] = None
 
 
 def held_out_shares(split: Split, source_has_splits: bool) -> dict[str, float]:
@@ -87,13 +102,13 @@ def held_out_shares(split: Split, source_has_splits: bool) -> dict[str, float]:
 @dataclass(frozen=True)
 class Balance:
     strategy: Literal["none", "oversample", "undersample"] = "none"
-    target: Literal["uniform"] | float | dict[str, float] = "uniform"
-    max_copies: int = 100
+    target: _Target = "uniform"
+    max_copies: Annotated[int, between(1, 1_000_000)] = 100
 
 
 @dataclass(frozen=True)
 class Augment:
-    copies: int = 0
+    copies: Annotated[int, between(0, 10_000)] = 0
     keep_original: bool = True
     mirror: bool = False
     ops: tuple[dict[str, Any], ...] = ()
@@ -103,12 +118,12 @@ class Augment:
 class Transform:
     z_score: tuple[str, ...] = ()
     vocabulary: tuple[str, ...] = ()
-    buckets: dict[str, int] = field(default_factory=dict)
+    buckets: dict[str, _Buckets] = field(default_factory=dict)
     preprocessing_fn: str | None = None
 
 
 @dataclass(frozen=True)
 class Shards:
-    size_mb: float = 128.0
-    count: int | None = None
+    size_mb: Annotated[float, _SIZE_MB] = 128.0
+    count: Annotated[int | None, between(1, 99_999)] = None
     compression: Literal["none", "gzip", "zlib"] = "none"

@@ -6,9 +6,9 @@ import tomllib
 from collections.abc import Iterable
 from typing import Any
 
-from beam_jobs import storage
 from beam_jobs.encoding import encoding_of, without_stray_bytes
 from beam_jobs.errors import UsageError, explaining_stores
+from readers import io as storage
 
 _STRING = re.compile(r""" "(?:[^"\\\n]|\\.)*" | '[^'\n]*' """, re.VERBOSE)
 # What a backslash in a Windows path turns into between double quotes: "audio\train".

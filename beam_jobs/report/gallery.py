@@ -8,7 +8,7 @@ from typing import Any
 
 from beam_jobs.media.figure import Figure
 from beam_jobs.media.medium import medium_of
-from beam_jobs.model import Kind
+from beam_jobs.model import Example, Kind
 from beam_jobs.recipe import Recipe
 from beam_jobs.workdir.packs import Place, decode_features
 
@@ -131,13 +131,14 @@ class _Drawer:
         ]
 
     def copies(self, item: dict[str, Any]) -> list[Figure]:
-        from beam_jobs.augment import make_copies
+        from beam_jobs.augment.copies import make_copies
 
         wanted = [(0, False), *map(tuple, item["copies"])]
-        made = make_copies(self._features(item), item["source"], wanted, self._kind, self._recipe)
+        # A figure shows no kept column.
+        example = Example(item["source"], self._kind, self._features(item), kept={})
         return [
-            self._figure(features, copy_title(*copy))
-            for copy, features in zip(wanted, made, strict=True)
+            self._figure(made.features, copy_title(*copy))
+            for copy, made in zip(wanted, make_copies(example, wanted, self._recipe), strict=True)
         ]
 
     def _features(self, item: dict[str, Any]) -> dict[str, Any]:

@@ -4,15 +4,16 @@ import itertools
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any
 
 from beam_jobs import sources
+from beam_jobs.augment import check_for_kind
+from beam_jobs.augment.copies import make_copies
 from beam_jobs.errors import BuildError
 from beam_jobs.media.convert import convert_file
 from beam_jobs.media.medium import Converted, Skipped, medium_of
-from beam_jobs.model import Input, Kind, Notice
+from beam_jobs.model import Example, Input, Kind, Notice
 from beam_jobs.recipe import Recipe
-from beam_jobs.recipe.checks import check_for_kind, idle_keys
+from beam_jobs.recipe.checks import idle_keys
 from beam_jobs.recipe.sections import held_out_shares
 from beam_jobs.recipe.transform_checks import check_transform
 from beam_jobs.report import charts, pages
@@ -83,7 +84,10 @@ def make_preview(given: Sequence[str], recipe: Recipe, count: int = SAMPLES) -> 
 
     kind = samples[0][1].kind
     notices = [*survey.notices, *listing.notices, *check_for_kind(recipe, kind)]
-    notices += [*idle_keys(recipe, kind, True), *_rejections(listing)]
+    notices += [
+        *idle_keys(recipe, medium_of(kind).has_near_duplicates, True),
+        *_rejections(listing),
+    ]
     notices = sorted(dict.fromkeys(notices), key=lambda notice: notice.level != "warning")
     strips = _strips([sample for sample in samples if sample[1].kind == kind], recipe)
     names = dict(enumerate(recipe.source.classes or ()))
@@ -153,12 +157,9 @@ def _strips(samples: list[tuple[Input, Converted, int]], recipe: Recipe) -> list
         item, first, _ = samples[place]
         name, is_train = item.source + first.fragment, item.split in (None, "train")
         wanted = _wanted(first.kind, recipe)[: None if is_train else 1]
-        made: Any = [first.features]
-        if wanted[1:]:
-            from beam_jobs.augment import make_copies
-
-            made = make_copies(first.features, name, wanted, first.kind, recipe)
-        figures = [medium_of(first.kind).draw(features, recipe) for features in made]
+        example = Example(name, first.kind, first.features, item.kept or {})
+        made = make_copies(example, wanted, recipe) if wanted[1:] else [example]
+        figures = [medium_of(first.kind).draw(copy.features, recipe) for copy in made]
         for figure, copy in zip(figures, wanted, strict=True):
             figure.title = copy_title(*copy)
         room -= sum(figure.size_bytes for figure in figures)

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from beam_jobs.errors import UsageError
 from beam_jobs.model import Kind, Notice
 from beam_jobs.recipe import Recipe
-from beam_jobs.recipe.values import suggest
 from beam_jobs.sources.names import as_utf8, columns_sentence, quoted
 from beam_jobs.sources.patterns import exclusion_reason
 from beam_jobs.sources.sampling import Sample
+from readers.validation import suggest
 
 _LOSSES = {
     "label": "it is unlabelled",

@@ -5,10 +5,10 @@ import posixpath
 import re
 from dataclasses import dataclass
 
-from beam_jobs import storage
 from beam_jobs.errors import Rejected
 from beam_jobs.media.sniff import kind_of_name
 from beam_jobs.sources.names import as_utf8, composed, quoted_list, stem_of
+from readers import io as storage
 from readers.io import Entry
 
 # Listings beyond this many files are dropped, the least recently used first.

@@ -4,7 +4,6 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from beam_jobs import storage
 from beam_jobs.errors import UsageError
 from beam_jobs.model import Input
 from beam_jobs.recipe import Recipe
@@ -13,6 +12,7 @@ from beam_jobs.sources.names import quoted, quoted_list
 from beam_jobs.sources.parts import Part
 from beam_jobs.sources.roles import check_columns
 from beam_jobs.sources.row_reader import RowReader
+from readers import io as storage
 
 _ROW_SHAPE = (
     'A row is a dict such as {"path": "a.wav", "label": "cat"}, with "data": bytes if there is '

@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from beam_jobs import storage
 from beam_jobs.errors import UsageError
 from beam_jobs.model import Input, Kind, Notice
 from beam_jobs.recipe import Recipe
@@ -20,6 +19,7 @@ from beam_jobs.sources.parts import Part
 from beam_jobs.sources.roles import check_columns
 from beam_jobs.sources.sampling import take_sample
 from beam_jobs.sources.walk import likely_kind
+from readers import io as storage
 
 _SAMPLED_INPUTS = 20_000
 

@@ -6,7 +6,6 @@ import random
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from beam_jobs import storage
 from beam_jobs.errors import BuildError
 from beam_jobs.media.sniff import kind_of_name, sniff_kind
 from beam_jobs.model import Notice
@@ -14,6 +13,7 @@ from beam_jobs.sources.finder import File
 from beam_jobs.sources.names import as_utf8, is_junk
 from beam_jobs.sources.parts import Part
 from beam_jobs.sources.patterns import Exclusions
+from readers import io as storage
 
 METADATA_NAMES = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
 TABLE_ENDINGS = (".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".parquet", ".xlsx")

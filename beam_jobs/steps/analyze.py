@@ -11,11 +11,11 @@ import tempfile
 from collections.abc import Sequence
 from typing import Any
 
-from beam_jobs import storage
 from beam_jobs.model import Kind
 from beam_jobs.tft import client
 from beam_jobs.workdir.job import STAGED_FOLDER, Job
 from beam_jobs.workers import heartbeat
+from readers import io as storage
 
 
 def begin_analysis(tasks: Sequence[str], kind: Kind, job: Job) -> None:

@@ -10,7 +10,6 @@ import numpy as np
 import pyarrow as pa
 import xxhash
 
-from beam_jobs import storage
 from beam_jobs.errors import lost_by_runner
 from beam_jobs.media.medium import Shape, shared_shape
 from beam_jobs.steps.augment import Piece
@@ -19,6 +18,7 @@ from beam_jobs.workdir.arrow_files import read_table
 from beam_jobs.workdir.job import Job, digest
 from beam_jobs.workdir.packs import PackReader
 from beam_jobs.workers import heartbeat
+from readers import io as storage
 from readers.format.checksums import FileChecksum
 from readers.format.example import bytes_entry, example_header, ints_entry
 from readers.format.framing import FRAME_BYTES, compressing, write_record

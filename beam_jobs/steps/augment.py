@@ -6,9 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from beam_jobs import storage
 from beam_jobs.media.medium import medium_of
-from beam_jobs.model import Kind
+from beam_jobs.model import Example, Kind
 from beam_jobs.workdir.arrow_files import read_table
 from beam_jobs.workdir.job import Job, digest
 from beam_jobs.workdir.packs import (
@@ -20,6 +19,8 @@ from beam_jobs.workdir.packs import (
     write_pack,
 )
 from beam_jobs.workers import heartbeat
+from readers import io as storage
+from readers.format.example import decode_entries
 
 # On an object store, about the most that goes through the runner's shuffle as one element.
 _ELEMENT_BYTES = 8 << 20
@@ -77,11 +78,11 @@ def _make(task: list[dict[str, Any]], kind: Kind, job: Job) -> Iterator[Piece]:
         return record["pack"], record["offset"], record["length"], record["source"]
 
     with PackReader(job.work) as packs:
-        for (pack, offset, length, source), group in itertools.groupby(task, example):
+        for (pack, offset, length, _), group in itertools.groupby(task, example):
             records = list(group)
             original = packs.read(pack, offset, length)
             wanted = [(record["draw"], record["mirrored"]) for record in records if record["made"]]
-            copies = _copies(original, source, wanted, kind, job)
+            copies = _copies(original, records[0], wanted, kind, job)
             for record in records:
                 if record["made"]:
                     copy = next(copies)
@@ -93,8 +94,11 @@ def _make(task: list[dict[str, Any]], kind: Kind, job: Job) -> Iterator[Piece]:
 
 
 def _copies(
-    original: bytes, source: str, wanted: list[tuple[int, bool]], kind: Kind, job: Job
+    original: bytes, record: dict[str, Any], wanted: list[tuple[int, bool]], kind: Kind, job: Job
 ) -> Iterator[Features]:
-    from beam_jobs.augment import make_copies
+    from beam_jobs.augment.copies import make_copies
 
-    yield from make_copies(decode_features(original), source, wanted, kind, job.recipe)
+    kept = decode_entries(record["kept"] or b"")
+    example = Example(record["source"], kind, decode_features(original), kept)
+    for copy in make_copies(example, wanted, job.recipe):
+        yield copy.features

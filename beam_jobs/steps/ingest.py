@@ -10,12 +10,10 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_jobs import storage
 from beam_jobs.dataset import folder
 from beam_jobs.dataset.freshness import is_current
 from beam_jobs.dataset.originals import published_rows
 from beam_jobs.errors import BuildError, lost_by_runner
-from beam_jobs.layout import LISTINGS_FOLDER
 from beam_jobs.media.convert import convert_file
 from beam_jobs.media.medium import Skipped
 from beam_jobs.model import MEASURES, Input, Measures, row_schema
@@ -23,12 +21,13 @@ from beam_jobs.plan.reduced import REDUCED_COLUMNS, ContentHash, needing_full_ha
 from beam_jobs.recipe import Recipe
 from beam_jobs.workdir.arrow_files import read_all_sealed, write_sealed
 from beam_jobs.workdir.hashes import Totals, conversion_seed, hash_input, total
-from beam_jobs.workdir.job import Job
+from beam_jobs.workdir.job import LISTINGS_FOLDER, Job
 from beam_jobs.workdir.listing import Listing, join_listings
 from beam_jobs.workdir.lock import mark_work
 from beam_jobs.workdir.packs import PackWriter, encode_features, write_pack
 from beam_jobs.workdir.salvage import RESULT_COLUMNS, find_salvaged, salvage
 from beam_jobs.workers import heartbeat
+from readers import io as storage
 from readers.format.features import plain_feature
 
 # What became of one example or skipped input, in the order of RESULT_COLUMNS.

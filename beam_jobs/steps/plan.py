@@ -11,16 +11,17 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_jobs import storage
+from beam_jobs.augment import check_for_kind
 from beam_jobs.dataset import catalog
 from beam_jobs.dataset.features import planned_features
 from beam_jobs.dataset.folder import CATALOG_FILE, read_manifest
 from beam_jobs.dataset.skipped import SKIPPED_FILE, skipped_csv
 from beam_jobs.dataset.statistics import describe
 from beam_jobs.errors import BuildError, UsageError, lost_by_runner
+from beam_jobs.media.medium import medium_of
 from beam_jobs.model import Kind, Notice
 from beam_jobs.plan import Plan, Previous, plan_dataset
-from beam_jobs.recipe.checks import check_for_kind, idle_keys
+from beam_jobs.recipe.checks import idle_keys
 from beam_jobs.report.choosing import choose
 from beam_jobs.sources import unused_exclusions
 from beam_jobs.steps.ingest import Ingested
@@ -30,6 +31,7 @@ from beam_jobs.workdir.hashes import Totals
 from beam_jobs.workdir.job import STAGED_FOLDER, TASKS_FOLDER, Job
 from beam_jobs.workdir.tasks import Tasks
 from beam_jobs.workers import heartbeat
+from readers import io as storage
 from readers.format.manifest import FORMAT_VERSION, Manifest, shard_file
 
 INPUTS_FILE = "inputs.parquet"
@@ -158,7 +160,7 @@ def _draft_manifest(rows: pa.Table, plan: Plan, totals: Totals, job: Job) -> dic
         *sorted({*job.notices, *totals.notices}),
         *check_for_kind(job.recipe, plan.kind),
         *unused_exclusions(pc.unique(rows["reason"]).to_pylist(), job.recipe),
-        *idle_keys(job.recipe, plan.kind, job.transform),
+        *idle_keys(job.recipe, medium_of(plan.kind).has_near_duplicates, job.transform),
     ]
     notices.sort(key=lambda notice: notice.level != "warning")
     return {

@@ -6,18 +6,17 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
-from beam_jobs import storage
 from beam_jobs.dataset.folder import clear_work, finish_journal, read_manifest, replace_dataset
 from beam_jobs.errors import UsageError, lost_by_runner
-from beam_jobs.layout import LISTINGS_FOLDER
 from beam_jobs.media.medium import medium_of, shared_shape
 from beam_jobs.report import REPORT_FILE
 from beam_jobs.steps.assemble import Assembled
 from beam_jobs.steps.plan import Planned
-from beam_jobs.workdir.job import STAGED_FOLDER, Job
+from beam_jobs.workdir.job import LISTINGS_FOLDER, STAGED_FOLDER, Job
 from beam_jobs.workdir.lock import unmark_work
 from beam_jobs.workdir.packs import PackReader, Place
 from beam_jobs.workers import heartbeat
+from readers import io as storage
 from readers.format.checksums import FileChecksum, fingerprint, manifest_checksum
 from readers.format.index import index_file
 from readers.format.manifest import FileEntry, Manifest, TransformEntry

@@ -13,13 +13,13 @@ import sys
 import threading
 from typing import Any
 
-from beam_jobs import storage
 from beam_jobs.errors import BuildError, from_exit_status
 from beam_jobs.model import Kind
 from beam_jobs.tft import RESULT_FILE
 from beam_jobs.workdir.job import Job
 from beam_jobs.workers import heartbeat
 from beam_jobs.workers.lifeline import children, die_with
+from readers import io as storage
 
 SCRATCH_FOLDER = "analysis"
 

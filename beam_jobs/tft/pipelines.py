@@ -16,7 +16,6 @@ import tensorflow_transform.beam as tft_beam
 from apache_beam.options.pipeline_options import PipelineOptions
 from tensorflow_transform import impl_helper
 
-from beam_jobs import storage
 from beam_jobs.errors import BuildError
 from beam_jobs.model import Kind
 from beam_jobs.recipe import Recipe
@@ -24,6 +23,7 @@ from beam_jobs.recipe.transform_checks import check_transform
 from beam_jobs.tft import graphs, shapes
 from beam_jobs.tft.repeatable import make_repeatable
 from beam_jobs.tft.rows import TrainingRows, read_rows
+from readers import io as storage
 from readers.format.transform import Fitted
 
 _BATCH_ROWS = 4096

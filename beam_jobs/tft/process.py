@@ -17,11 +17,11 @@ import sys
 from collections.abc import Iterable
 from typing import Any
 
-from beam_jobs import storage
 from beam_jobs.errors import BuildError
 from beam_jobs.recipe import Recipe
 from beam_jobs.tft import RESULT_FILE
 from beam_jobs.workers.imports import quick_imports
+from readers import io as storage
 
 # TensorFlow and Beam import these if they are installed, which doubles the time that a small build
 # spends waiting. A fit on local files needs none of them.

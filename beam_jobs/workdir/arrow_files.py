@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import pyarrow as pa
 import xxhash
 
-from beam_jobs import storage
 from beam_jobs.errors import BuildError
+from readers import io as storage
 
 _DIGEST_BYTES = 16
 

@@ -2,8 +2,8 @@
 
 import shutil
 
-from beam_jobs import storage
 from beam_jobs.errors import BuildError
+from readers import io as storage
 
 
 def check_room(work: str, needed_bytes: float) -> None:

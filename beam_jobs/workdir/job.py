@@ -6,13 +6,19 @@ from typing import Any
 
 import xxhash
 
-from beam_jobs import storage
 from beam_jobs.model import Kind, Notice
 from beam_jobs.recipe import Recipe
+from readers import io as storage
 
+WORK_FOLDER = ".work"
+"""In OUT. The names below are within it."""
+LOCK_FILE = "shardwright.lock"
+"""It also marks the work folder as ours."""
+LISTINGS_FOLDER = "listings"
+"""The inputs of the build that is running, and of no other."""
 TASKS_FOLDER = "tasks"
 STAGED_FOLDER = "staged"
-"""Within the work folder: files that go to OUT under the same names."""
+"""Files that go to OUT under the same names."""
 
 
 @dataclass(frozen=True)

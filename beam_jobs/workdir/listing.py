@@ -16,11 +16,10 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, fields
 from typing import BinaryIO, NamedTuple
 
-from beam_jobs import storage
-from beam_jobs.layout import LISTINGS_FOLDER
 from beam_jobs.model import Input, Notice
 from beam_jobs.workdir.hashes import Totals, conversion_seed, hash_input, total
-from beam_jobs.workdir.job import Job
+from beam_jobs.workdir.job import LISTINGS_FOLDER, Job
+from readers import io as storage
 
 # Opening and accounting for a file costs about as much as converting this many bytes.
 _FILE_COST_BYTES = 20_000

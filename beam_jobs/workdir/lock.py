@@ -10,9 +10,9 @@ import time
 import uuid
 from collections.abc import Iterator
 
-from beam_jobs import storage
 from beam_jobs.errors import BuildError
-from beam_jobs.layout import LOCK_FILE, WORK_FOLDER
+from beam_jobs.workdir.job import LOCK_FILE, WORK_FOLDER
+from readers import io as storage
 from readers.errors import StoreError
 
 # The processes of a build that was just killed take a moment to go.

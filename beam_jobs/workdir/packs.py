@@ -13,9 +13,9 @@ from typing import BinaryIO, Self
 
 import google_crc32c
 
-from beam_jobs import storage
 from beam_jobs.errors import BuildError
 from beam_jobs.model import Features
+from readers import io as storage
 from readers.format.example import bytes_entry, decode_entries, ints_entry
 
 Place = tuple[str, int, int]

@@ -8,11 +8,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_jobs import storage
 from beam_jobs.model import MEASURES, row_schema
 from beam_jobs.workdir.arrow_files import map_table, read_sealed, write_table
 from beam_jobs.workdir.job import Job
 from beam_jobs.workdir.packs import is_whole_pack
+from readers import io as storage
 
 RESULT_COLUMNS = [
     *("fragment", "window", "status", "reason", "kind", "pack", "offset", "length"),

@@ -88,7 +88,7 @@ class Tasks:
         for task in np.split(picked[order], cuts):
             yield self._table(
                 task,
-                [*_PLACE, "source", "input_hash", "height", "width"],
+                [*_PLACE, "source", "kept", "input_hash", "height", "width"],
                 ["draw", "mirrored", "shard", "position"],
             ).append_column("made", pa.array(self._is_made[task]))
 

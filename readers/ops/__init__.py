@@ -1,1 +1,1 @@
-"""Operations on media, each defined once for NumPy and TensorFlow."""
+"""Operations on media, each defined once. `table` lists those of augmentation."""

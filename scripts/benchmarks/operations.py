@@ -24,10 +24,11 @@ os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS
 
 import numpy as np
 
-from beam_jobs.augment.examples import Clip, Picture
 from beam_jobs.augment.op_list import read_steps
 from beam_jobs.model import Kind
 from beam_jobs.recipe import Recipe
+from readers.ops.clip import Clip
+from readers.ops.picture import Picture
 
 Call = Callable[[], object]
 _ROUNDS = 5

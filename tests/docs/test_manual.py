@@ -14,8 +14,9 @@ import beam_jobs
 import readers
 from beam_jobs import Recipe
 from beam_jobs.cli import _COMMANDS
-from beam_jobs.recipe.values import dotted_keys, field_types
+from beam_jobs.recipe.keys import dotted_keys
 from readers.options import OPTION_NAMES
+from readers.validation import field_types
 from tests.building import quick_build
 from tests.files import COMMAND, ROOT, class_folders, environment, write_clip
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from beam_jobs import storage
 from readers import DatasetError, open_dataset
+from readers import io as storage
 from readers.io import Folder
 from readers.io.store import REQUESTS_AT_ONCE
 from scripts.benchmarks.reader_limits import write_clips

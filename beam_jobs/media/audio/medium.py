@@ -7,11 +7,12 @@ import numpy as np
 
 from beam_jobs.media.audio import review
 from beam_jobs.media.audio.convert import convert_audio
-from beam_jobs.media.audio.stored import frame_bytes
+from beam_jobs.media.audio.stored import decode_audio, encode_audio, frame_bytes
 from beam_jobs.media.medium import Measured, Medium, Shape, shared_shape
 from beam_jobs.model import Features, Notice
 from beam_jobs.recipe import Recipe
 from readers.log_mel import LogMel
+from readers.ops.clip import Clip
 
 
 class Audio(Medium):
@@ -19,6 +20,12 @@ class Audio(Medium):
     has_near_duplicates = False
     classes_shown, copies_shown = 16, 3
     convert = staticmethod(convert_audio)
+
+    def decode(self, features: Features, recipe: Recipe) -> Clip:
+        return Clip(decode_audio(features, recipe), recipe.audio.sample_rate_hz)
+
+    def encode(self, media: Clip, original: Features, recipe: Recipe) -> Features:
+        return encode_audio(media.samples, recipe)
 
     def shape(self, features: Features, recipe: Recipe) -> Shape:
         return len(features["audio"]) // frame_bytes(recipe.audio), 1

@@ -8,7 +8,6 @@ import cv2
 import numpy as np
 import xxhash
 
-from beam_jobs import storage
 from beam_jobs.errors import Rejected
 from beam_jobs.media.image import jpeg, stored
 from beam_jobs.media.image.decoders import decode_picture
@@ -29,6 +28,7 @@ from beam_jobs.media.medium import Converted, Outcomes, Skipped
 from beam_jobs.media.sniff import sniff_format
 from beam_jobs.model import Features, Input, Measures
 from beam_jobs.recipe import Recipe, sections
+from readers import io as storage
 
 _DEFAULT_QUALITY = sections.Image().quality
 _SHRINK = "Set image.short_side_px or image.size_px to shrink it"

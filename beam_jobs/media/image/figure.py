@@ -15,7 +15,7 @@ _SIDE_PX, _MASKED_SIDE_PX = 224, 320
 
 
 def draw_image(features: Mapping[str, Any], recipe: Recipe) -> Figure:
-    pixels, mask, _ = decode_image(features, recipe)
+    pixels, mask = decode_image(features, recipe)
     height, width, channels = pixels.shape
     image = Image.fromarray(pixels[..., 0] if channels == 1 else pixels)
     scale = (_SIDE_PX if mask is None else _MASKED_SIDE_PX) / max(height, width)

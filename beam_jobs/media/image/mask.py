@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from beam_jobs import storage
 from beam_jobs.errors import BuildError, Rejected
 from beam_jobs.media.image import png
 from beam_jobs.media.image.decoders import as_in_file, is_lossy, loaded
@@ -15,6 +14,7 @@ from beam_jobs.media.image.stored import mask_bits
 from beam_jobs.media.limits import check_image_file
 from beam_jobs.media.sniff import KIND_OF_FORMAT, sniff_format
 from beam_jobs.recipe import Recipe
+from readers import io as storage
 
 _PNM_TOP = re.compile(rb"P[2356](?:(?:\s|#[^\r\n]*[\r\n])++(\d++)){3}")
 _SHOWN = 5

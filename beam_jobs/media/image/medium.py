@@ -6,11 +6,13 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from beam_jobs.media.image.stored import mask_bits
+from beam_jobs.media.image import stored
 from beam_jobs.media.limits import check_image_file
 from beam_jobs.media.medium import Measured, Medium, Outcomes, Shape, lossy_default, shared_shape
 from beam_jobs.model import Features, Input, Notice
 from beam_jobs.recipe import Recipe, sections
+from readers.ops.libraries import cv2
+from readers.ops.picture import Picture
 
 
 class Image(Medium):
@@ -27,12 +29,24 @@ class Image(Medium):
         file.seek(0)
         return convert_image(file.read(), format_, inputs, recipe)
 
+    def decode(self, features: Features, recipe: Recipe) -> Picture:
+        cv2.setNumThreads(1)
+        return Picture(*stored.decode_image(features, recipe), recipe.mask.ignore_index)
+
+    def encode(self, media: Picture, original: Features, recipe: Recipe) -> Features:
+        stored_format = stored.format_of(original, recipe)
+        return stored.encode_image(media.pixels, media.mask, stored_format, recipe)
+
     def shape(self, features: Features, recipe: Recipe) -> Shape:
         return features["image_shape"][0], features["image_shape"][1]
 
     def features(self, recipe: Recipe, formats: Sequence[str] = ()) -> dict[str, dict[str, Any]]:
         image = {"type": "image", "formats": [*formats], "channels": recipe.image.channels}
-        mask = {"type": "mask", "ignore_index": recipe.mask.ignore_index, "bits": mask_bits(recipe)}
+        mask = {
+            "type": "mask",
+            "ignore_index": recipe.mask.ignore_index,
+            "bits": stored.mask_bits(recipe),
+        }
         features: dict[str, Any] = {"image": image, "image_shape": {"type": "shape"}}
         return features | ({"mask": mask} if recipe.columns.mask else {})
 

@@ -9,23 +9,27 @@ from beam_jobs.model import Features
 from beam_jobs.recipe import Recipe
 
 
+def format_of(features: Mapping[str, Any], recipe: Recipe) -> str:
+    if recipe.image.encoding == "raw":
+        return "raw"
+    return "jpeg" if features["image"][:2] == b"\xff\xd8" else "png"
+
+
 def decode_image(
     features: Mapping[str, Any], recipe: Recipe
-) -> tuple[np.ndarray, np.ndarray | None, str]:
-    """uint8 pixels [h, w, c], the mask [h, w] if there is one, and the stored format."""
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """uint8 pixels [h, w, c], and the mask [h, w] if there is one."""
     from beam_jobs.media.image import jpeg, png
 
-    data = features["image"]
-    if recipe.image.encoding == "raw":
-        pixels, stored_format = np.frombuffer(data, np.uint8).copy(), "raw"
-    elif data[:2] == b"\xff\xd8":
-        pixels, stored_format = jpeg.decode_stored(data, recipe.image.channels), "jpeg"
-    else:
-        pixels, stored_format = png.decode_stored(data), "png"
-    mask = png.decode_stored(features["mask"]) if "mask" in features else None
+    data, stored_format = features["image"], format_of(features, recipe)
     if stored_format == "raw":
-        pixels = pixels.reshape(tuple(features["image_shape"]))
-    return np.atleast_3d(pixels), mask, stored_format
+        pixels = np.frombuffer(data, np.uint8).reshape(tuple(features["image_shape"])).copy()
+    elif stored_format == "jpeg":
+        pixels = jpeg.decode_stored(data, recipe.image.channels)
+    else:
+        pixels = png.decode_stored(data)
+    mask = png.decode_stored(features["mask"]) if "mask" in features else None
+    return np.atleast_3d(pixels), mask
 
 
 def encode_image(

@@ -3,7 +3,6 @@
 import re
 import zipfile
 
-from beam_jobs import storage
 from beam_jobs.errors import UsageError
 from beam_jobs.media.sniff import kind_of_name, sniff_kind
 from beam_jobs.sources.names import as_utf8, column_key
@@ -11,6 +10,7 @@ from beam_jobs.sources.tables.delimited import read_delimited
 from beam_jobs.sources.tables.json_tables import read_json
 from beam_jobs.sources.tables.table import Hints, Table, unreadable
 from beam_jobs.sources.tables.text import text_of_head, wrong_encoding
+from readers import io as storage
 
 _JSON = re.compile(r'(?:\s*(?://|#|```)[^\n\r]*+)*+\s*+(?:\{\s*+"|\[\s*+[\[{"])')
 _OLD_OFFICE = b"\xd0\xcf\x11\xe0"

@@ -7,9 +7,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from beam_jobs import storage
 from beam_jobs.errors import BuildError
 from beam_jobs.sources.tables.table import Table, TableRow, flattened, unreadable
+from readers import io as storage
 
 _FAILURES = (pa.ArrowException, OSError, ValueError, OverflowError, KeyError)
 

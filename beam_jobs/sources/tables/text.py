@@ -4,12 +4,12 @@ import io
 import re
 from collections.abc import Generator
 
-from beam_jobs import storage
 from beam_jobs.encoding import STRAY_BYTE, encoding_of, without_stray_bytes
 from beam_jobs.errors import BuildError
 from beam_jobs.model import Notice
 from beam_jobs.sources.names import as_utf8, quoted
 from beam_jobs.sources.tables.table import unreadable
+from readers import io as storage
 
 MAX_LINE_CHARS = 16 << 20
 

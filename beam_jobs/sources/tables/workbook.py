@@ -10,12 +10,12 @@ from typing import Any, BinaryIO
 import openpyxl
 from openpyxl.utils import column_index_from_string
 
-from beam_jobs import storage
 from beam_jobs.errors import BuildError
 from beam_jobs.model import Notice
 from beam_jobs.sources.names import as_utf8, quoted, quoted_list
 from beam_jobs.sources.tables import grid
 from beam_jobs.sources.tables.table import Hints, Table, tidy, unreadable
+from readers import io as storage
 from readers.errors import StoreError
 
 MAX_UNPACKED_BYTES = 2 << 30

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from beam_jobs.augment import make_copies
-from beam_jobs.augment.op_list import OPS
 from beam_jobs.media.audio.stored import encode_audio
 from beam_jobs.media.image import stored
+from readers.ops.table import OPS
 from tests.beam_jobs.augment.trials import (
+    copies_of,
     copies_of_audio,
     copies_of_image,
     hiss,
@@ -110,8 +110,8 @@ def test_a_mirrored_copy_is_the_mirror_of_its_draw_mask_and_all():
     recipe = recipe_with(*ops, columns={"mask": "{stem}.png"})
     features = stored.encode_image(speckle(), speckle()[..., 0] // 64, "png", recipe)
     for draw in (0, 2):
-        (left,) = make_copies(features, "a", [(draw, False)], "image", recipe)
-        (right,) = make_copies(features, "a", [(draw, True)], "image", recipe)
+        (left,) = copies_of(features, "a", [(draw, False)], "image", recipe)
+        (right,) = copies_of(features, "a", [(draw, True)], "image", recipe)
         for name in ("image", "mask"):
             assert np.array_equal(png(right[name]), png(left[name])[:, ::-1])
 
@@ -120,7 +120,7 @@ def test_a_jpeg_stays_one_and_is_not_encoded_again_for_nothing():
     recipe = recipe_with({"op": "blur", "p": 0})
     features = stored.encode_image(speckle(), None, "jpeg", recipe)
     wanted = [(0, False), (1, False), (1, True)]
-    original, unchanged, mirrored = make_copies(features, "a", wanted, "image", recipe)
+    original, unchanged, mirrored = copies_of(features, "a", wanted, "image", recipe)
     assert original == unchanged == features
     assert Image.open(io.BytesIO(mirrored["image"])).format == "JPEG"
 
@@ -146,7 +146,7 @@ def test_copies_are_the_same_in_another_process_with_other_threads(sounds):
     program = f"""
 import hashlib
 from tests.beam_jobs.augment.trials import *
-from beam_jobs.augment.op_list import OPS
+from readers.ops.table import OPS
 audio = [{{"op": name}} for name in OPS["audio"] if name != "background"]
 audio.append({{"op": "background", "folder": {sounds!r}}})
 recipe = recipe_with(*audio, audio={{"log_mel": {{}}, "encoding": "float32"}})

@@ -4,10 +4,10 @@ import sys
 
 import pytest
 
-from beam_jobs.augment import check_ops
-from beam_jobs.augment.op_list import OPS
+from beam_jobs.augment.op_list import check_ops
 from beam_jobs.errors import UsageError
-from beam_jobs.recipe.values import field_types
+from readers.ops.table import OPS
+from readers.validation import field_types
 from tests.beam_jobs.augment.trials import recipe_with
 from tests.files import ROOT
 
@@ -86,7 +86,7 @@ def test_what_looks_unintended_is_a_warning(op, image, words):
 def test_checking_loads_no_heavy_library():
     program = """
 import sys
-from beam_jobs.augment import check_ops
+from beam_jobs.augment.op_list import check_ops
 from beam_jobs.recipe import Recipe
 for kind, name in (("audio", "filter"), ("image", "rand_augment")):
     check_ops(Recipe(augment={"copies": 1, "ops": [{"op": name}]}), kind)

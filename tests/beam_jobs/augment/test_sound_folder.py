@@ -3,7 +3,8 @@ import dataclasses
 import numpy as np
 import pytest
 
-from beam_jobs.augment import check_ops, ops_fingerprint, sound_folder
+from beam_jobs.augment import sound_folder
+from beam_jobs.augment.op_list import check_ops, ops_fingerprint
 from beam_jobs.augment.sound_folder import SoundFolder
 from beam_jobs.errors import BuildError, UsageError
 from beam_jobs.recipe import Recipe

@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import pytest
 
-from beam_jobs.augment import check_ops, ops_fingerprint
+from beam_jobs.augment.op_list import check_ops, ops_fingerprint
 from beam_jobs.errors import BuildError, UsageError
 from tests.beam_jobs.augment.trials import (
     copies_of_audio,

@@ -7,12 +7,14 @@ import soundfile
 from PIL import Image
 from scipy import signal
 
-from beam_jobs.augment import make_copies
-from beam_jobs.augment.examples import Clip, Picture
+from beam_jobs.augment.copies import make_copies
 from beam_jobs.augment.op_list import read_steps
 from beam_jobs.media.audio.stored import encode_audio
 from beam_jobs.media.image.stored import encode_image
+from beam_jobs.model import Example
 from beam_jobs.recipe import Recipe
+from readers.ops.clip import Clip
+from readers.ops.picture import Picture
 
 RATE_HZ = 16000
 
@@ -50,14 +52,21 @@ def on_pixels(pixels, *ops, seed=0):
     return on_picture(pixels, *ops, seed=seed).pixels
 
 
+def copies_of(features, source, wanted, kind, recipe):
+    example = Example(source, kind, features, {"speaker": [b"theo"]})
+    copies = list(make_copies(example, wanted, recipe))
+    assert all(copy.kept == example.kept for copy in copies)
+    return [copy.features for copy in copies]
+
+
 def copies_of_audio(samples, recipe, draws, source="a.wav"):
     wanted = [(draw, False) for draw in draws]
-    return list(make_copies(encode_audio(samples, recipe), source, wanted, "audio", recipe))
+    return copies_of(encode_audio(samples, recipe), source, wanted, "audio", recipe)
 
 
 def copies_of_image(pixels, recipe, draws, mask=None):
     features, wanted = encode_image(pixels, mask, "png", recipe), [(draw, False) for draw in draws]
-    return list(make_copies(features, "a.png", wanted, "image", recipe))
+    return copies_of(features, "a.png", wanted, "image", recipe)
 
 
 def pcm(features):

@@ -5,8 +5,9 @@ import re
 import pytest
 
 from beam_jobs import Recipe, UsageError
+from beam_jobs.augment import check_for_kind
 from beam_jobs.recipe import load_recipe
-from beam_jobs.recipe.checks import changed_keys, check_for_kind, idle_keys
+from beam_jobs.recipe.checks import changed_keys, idle_keys
 
 TEXT = """\
 seed = 3
@@ -136,5 +137,5 @@ def test_a_changed_key_is_never_silently_ignored():
     with pytest.raises(UsageError, match=r"audio\.sample_rate_hz is for audio files"):
         check_for_kind(EXPECTED, "image")
     recipe = Recipe(image={"encoding": "png", "quality": 50}, shards={"count": 2, "size_mb": 5})
-    messages = [notice.message for notice in idle_keys(recipe, "image", True)]
+    messages = [notice.message for notice in idle_keys(recipe, True, True)]
     assert [message.split()[2] for message in messages] == ["image.quality", "shards.size_mb"]

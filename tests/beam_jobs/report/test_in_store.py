@@ -2,13 +2,12 @@ import json
 
 import pytest
 
-from beam_jobs import Recipe, storage
+from beam_jobs import Recipe
 from beam_jobs.cli import main
-from beam_jobs.steps.publish import publish
+from readers import io as storage
 from tests import servers
 from tests.beam_jobs.report.datasets import GAIN, figures
-from tests.beam_jobs.storage.test_builds import ingest_in_store
-from tests.building import assemble_all, quick_build
+from tests.building import quick_build
 from tests.files import class_folders
 
 
@@ -18,8 +17,7 @@ def test_a_work_folder_in_a_store_gives_the_local_report_and_can_be_measured(tmp
     quick_build(clips, tmp_path / "local", recipe)
     with servers.running("object_store"):
         source, out = servers.upload(clips, servers.new_url()), servers.new_url()
-        job, planned = ingest_in_store(source, out, recipe)
-        publish(planned, assemble_all(planned, job), [], job)
+        quick_build(source, out, recipe)
         page = storage.read_bytes(f"{out}/report.html").decode()
         assert main(["bench", out, "--json", "--step-ms", "10", "--seconds", "0.1"]) == 0
     assert page == (tmp_path / "local/report.html").read_text("utf-8")

@@ -7,12 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from beam_jobs import storage
 from beam_jobs.dataset.folder import check_out
 from beam_jobs.steps.ingest import begin_ingest, finish_ingest
 from beam_jobs.steps.plan import plan_build
 from beam_jobs.steps.publish import publish
 from readers import io
+from readers import io as storage
 from readers.verify import verify
 from tests.building import assemble_all, ingest_all, plan_all, quick_build, start_job
 from tests.files import class_folders, hashes, shard_hashes

@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 import soxr
 
-from beam_jobs import storage
 from beam_jobs.errors import BuildError
 from beam_jobs.media.audio.stored import decode_audio, encode_audio
 from beam_jobs.media.convert import convert_file
 from beam_jobs.media.medium import Skipped
 from beam_jobs.model import Input
 from beam_jobs.recipe import Recipe
+from readers import io as storage
 from readers.log_mel import LogMel
 from tests.beam_jobs.media.making import (
     by_libsndfile,

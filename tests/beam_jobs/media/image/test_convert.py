@@ -12,7 +12,7 @@ from PIL import Image, ImageCms, ImageFile, ImageOps
 from beam_jobs.media.image.convert import exact_hash
 from beam_jobs.media.image.geometry import Geometry, scale_picture
 from beam_jobs.media.image.picture import Picture
-from beam_jobs.media.image.stored import decode_image, encode_image
+from beam_jobs.media.image.stored import decode_image, encode_image, format_of
 from beam_jobs.media.medium import Skipped
 from beam_jobs.recipe import Recipe
 from tests.beam_jobs.media.making import (
@@ -288,10 +288,11 @@ def test_too_many_pixels_are_refused_from_the_header():
 def test_stored_images_decode_and_encode_again(encoding, channels):
     recipe = image(encoding=encoding, channels=channels)
     expected = np.atleast_3d(Image.fromarray(PIXELS).convert("RGB" if channels == 3 else "L"))
-    pixels, mask, stored_format = decode_image(converted(made("png"), recipe).features, recipe)
+    features = converted(made("png"), recipe).features
+    (pixels, mask), stored_format = decode_image(features, recipe), format_of(features, recipe)
     assert (mask, stored_format) == (None, encoding)
     mirrored = encode_image(pixels[:, ::-1], pixels[..., 0], stored_format, recipe)
-    again, mask, _ = decode_image(mirrored, recipe)
+    again, mask = decode_image(mirrored, recipe)
     assert psnr_db(again, expected[:, ::-1]) > 29 and np.array_equal(mask, pixels[..., 0])
 
 

@@ -1,37 +1,35 @@
 """RandAugment (Cubuk and others, 2020): a few of fourteen changes, all of one magnitude."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Annotated
 
 import numpy as np
 
-from beam_jobs.augment.examples import Picture
-from beam_jobs.augment.image_color import adjust
-from beam_jobs.augment.image_geometry import Fill, Uncovering, warp
-from beam_jobs.augment.op import Between, Range, Rng, WholeRange, draw, draw_whole
+from ..validation import between
+from .image_color import adjust
+from .image_geometry import Uncovering, warp
+from .libraries import cv2
+from .op import Range, Rng, WholeRange, draw, draw_whole, pick
+from .picture import Fill, Picture
 
 _LEVELS = np.arange(256, dtype=np.uint8)
 _SMOOTH = np.array([[1, 1, 1], [1, 5, 1], [1, 1, 1]], np.float32) / 13
 
 
-@dataclass(frozen=True)
 class RandAugment(Uncovering):
-    count: Annotated[WholeRange, Between(0, 100)] = 2
-    magnitude: Annotated[Range, Between(0, 30)] = 9
+    count: Annotated[WholeRange, between(0, 100)] = 2
+    magnitude: Annotated[Range, between(0, 30)] = 9
 
     def __call__(self, picture: Picture, rng: Rng) -> Picture:
         changes = list(CHANGES.values())
         for _ in range(draw_whole(self.count, rng)):
-            change = changes[draw_whole((0, len(changes) - 1), rng)]
+            change = pick(changes, rng)
             strength = draw(self.magnitude, rng) / 30
             picture = change(picture, strength if rng.random() < 0.5 else -strength, self.fill)
         return picture
 
 
 def _sharpen(picture: Picture, amount: float) -> Picture:
-    import cv2
-
     kernel = -amount * _SMOOTH
     kernel[1, 1] += 1 + amount
     return picture.with_pixels(cv2.filter2D(picture.pixels, -1, kernel))
@@ -42,15 +40,11 @@ def _posterize(picture: Picture, dropped_bits: int) -> Picture:
 
 
 def _solarize(picture: Picture, threshold: float) -> Picture:
-    import cv2
-
     table = np.where(threshold < _LEVELS, 255 - _LEVELS, _LEVELS)
     return picture.with_pixels(cv2.LUT(picture.pixels, table))
 
 
 def _auto_contrast(picture: Picture) -> Picture:
-    import cv2
-
     planes = []
     for plane in cv2.split(picture.pixels):
         low, high = int(plane.min()), int(plane.max())
@@ -60,8 +54,6 @@ def _auto_contrast(picture: Picture) -> Picture:
 
 
 def _equalize(picture: Picture) -> Picture:
-    import cv2
-
     return picture.with_pixels(cv2.merge([cv2.equalizeHist(p) for p in cv2.split(picture.pixels)]))
 
 

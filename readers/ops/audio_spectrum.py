@@ -1,30 +1,19 @@
 """Audio operations that shape the spectrum: filters, rooms, and masks on the log-mel."""
 
-import dataclasses
 import functools
 import math
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Annotated, Literal, Self
 
 import numpy as np
 
-from beam_jobs.augment.examples import Clip
-from beam_jobs.augment.op import (
-    Between,
-    Op,
-    Range,
-    Rng,
-    WholeRange,
-    draw,
-    draw_whole,
-    ends,
-    refuse_both,
-)
-from beam_jobs.augment.sound_folder import FolderOp, power
-from beam_jobs.errors import UsageError
-from beam_jobs.recipe import Recipe
+from ..validation import Invalid, between, ends
+from .clip import Clip, power
+from .libraries import fft, signal
+from .op import Op, Range, Rng, Settings, WholeRange, draw, draw_whole, pick
+from .sounds import FolderOp
 
-Hertz = Annotated[Range | None, Between(1, 1_000_000)]
+Hertz = Annotated[Range | None, between(1, 1_000_000)]
 
 # Each filter's edges, with their defaults as fractions of the sample rate.
 _EDGES = {
@@ -34,27 +23,26 @@ _EDGES = {
 }
 
 
-@dataclass(frozen=True)
 class Filter(Op):
     type: Literal["low_pass", "high_pass", "band_pass"] = "low_pass"
     cutoff_hz: Hertz = None
     low_hz: Hertz = None
     high_hz: Hertz = None
-    order: Annotated[WholeRange, Between(1, 12)] = 4
+    order: Annotated[WholeRange, between(1, 12)] = 4
     _edges_hz: tuple[Range, ...] = ()
 
-    def resolve(self, recipe: Recipe, key: str) -> Self:
-        rate_hz, defaults = recipe.audio.sample_rate_hz, _EDGES[self.type]
+    def resolve(self, settings: Settings, key: str) -> Self:
+        rate_hz, defaults = settings.sample_rate_hz, _EDGES[self.type]
         for name in ("cutoff_hz", "low_hz", "high_hz"):
             given = getattr(self, name)
             if given is not None and name not in defaults:
-                raise UsageError(
-                    f'Recipe key {key}.{name}: a filter of type "{self.type}" takes '
+                raise Invalid(
+                    f'{key}.{name}: a filter of type "{self.type}" takes '
                     f"{' and '.join(defaults)}. Use that, or change its type."
                 )
             if given is not None and ends(given)[1] >= rate_hz / 2:
-                raise UsageError(
-                    f"Recipe key {key}.{name} reaches {ends(given)[1]:g} Hz, but audio at "
+                raise Invalid(
+                    f"{key}.{name} reaches {ends(given)[1]:g} Hz, but audio at "
                     f"{rate_hz} Hz holds only what is below {rate_hz / 2:g} Hz. "
                     "Lower it, or raise audio.sample_rate_hz."
                 )
@@ -63,15 +51,13 @@ class Filter(Op):
             for name, (low, high) in defaults.items()
         )
         if len(edges) == 2 and ends(edges[0])[1] * 1.02 > ends(edges[1])[0]:
-            raise UsageError(
-                f"Recipe key {key}: low_hz reaches {ends(edges[0])[1]:g} Hz and high_hz starts at "
+            raise Invalid(
+                f"{key}: low_hz reaches {ends(edges[0])[1]:g} Hz and high_hz starts at "
                 f"{ends(edges[1])[0]:g} Hz, which can leave no band. Set high_hz 2% or more higher."
             )
-        return dataclasses.replace(self, _edges_hz=edges)
+        return replace(self, _edges_hz=edges)
 
     def __call__(self, clip: Clip, rng: Rng) -> Clip:
-        from scipy import signal
-
         # Designing a filter takes longer than running it. At three digits, designs recur.
         edges_hz = tuple(float(f"{draw(edge, rng):.3g}") for edge in self._edges_hz)
         order = draw_whole(self.order, rng)
@@ -81,19 +67,15 @@ class Filter(Op):
         return clip.with_samples(np.ascontiguousarray(filtered.T, np.float32))
 
 
-@dataclass(frozen=True)
 class Reverb(FolderOp):
-    rt60_s: Annotated[Range | None, Between(0.01, 20)] = None
-    wet: Annotated[Range, Between(0, 1)] = 1.0
-
-    def resolve(self, recipe: Recipe, key: str) -> Self:
-        refuse_both(self, "folder", "rt60_s", key)
-        return super().resolve(recipe, key)
+    rt60_s: Annotated[Range | None, between(0.01, 20)] = None
+    wet: Annotated[Range, between(0, 1)] = 1.0
+    alternatives = ("folder", "rt60_s")
 
     def __call__(self, clip: Clip, rng: Rng) -> Clip:
         wet = draw(self.wet, rng)
         if self._sounds:
-            sound = self._sounds.draw(rng)
+            sound = pick(self._sounds, rng)
             response, onset = sound.samples, sound.onset_frame
         else:
             response, onset = _synthetic_room(draw(self.rt60_s or (0.1, 0.6), rng), clip, rng), 0
@@ -106,26 +88,23 @@ class Reverb(FolderOp):
         return clip.with_samples(echoing if wet == 1 else echoing + (1 - wet) * clip.samples)
 
 
-@dataclass(frozen=True)
 class SpecAugment(Op):
-    """Takes and returns a log-mel spectrogram, [frames, bins]."""
+    time_masks: Annotated[WholeRange, between(0, 1000)] = 2
+    frames: Annotated[WholeRange | None, between(0, 1_000_000)] = None
+    frequency_masks: Annotated[WholeRange, between(0, 1000)] = 2
+    bins: Annotated[WholeRange | None, between(0, 1_000_000)] = None
+    takes_log_mel = True
 
-    time_masks: Annotated[WholeRange, Between(0, 1000)] = 2
-    frames: Annotated[WholeRange | None, Between(0, 1_000_000)] = None
-    frequency_masks: Annotated[WholeRange, Between(0, 1000)] = 2
-    bins: Annotated[WholeRange | None, Between(0, 1_000_000)] = None
-
-    def resolve(self, recipe: Recipe, key: str) -> Self:
-        log_mel = recipe.audio.log_mel
-        if log_mel is None:
-            raise UsageError(
-                f"Recipe key {key}: spec_augment masks the log-mel, which this recipe does not "
+    def resolve(self, settings: Settings, key: str) -> Self:
+        if settings.mel_bins is None:
+            raise Invalid(
+                f"{key}: spec_augment masks the log-mel, which this recipe does not "
                 "store. Add log_mel = { bins = 64 } under [audio], or use the op time_mask."
             )
-        if self.bins is not None and ends(self.bins)[1] >= log_mel.bins:
-            raise UsageError(
-                f"Recipe key {key}.bins reaches {ends(self.bins)[1]}, which would mask all "
-                f"{log_mel.bins} bins of audio.log_mel. Lower it."
+        if self.bins is not None and ends(self.bins)[1] >= settings.mel_bins:
+            raise Invalid(
+                f"{key}.bins reaches {ends(self.bins)[1]}, which would mask all "
+                f"{settings.mel_bins} bins of audio.log_mel. Lower it."
             )
         return self
 
@@ -147,8 +126,6 @@ class SpecAugment(Op):
 
 @functools.lru_cache(maxsize=4096)
 def _butterworth(kind: str, order: int, edges_hz: tuple[float, ...], rate_hz: int) -> np.ndarray:
-    from scipy import signal
-
     # Rounding may have carried an edge up to half the sample rate.
     edges = np.minimum(edges_hz, 0.4999 * rate_hz).squeeze()
     return signal.butter(order, edges, kind.replace("_", ""), fs=rate_hz, output="sos")
@@ -156,8 +133,6 @@ def _butterworth(kind: str, order: int, edges_hz: tuple[float, ...], rate_hz: in
 
 def _convolve(samples: np.ndarray, response: np.ndarray, onset: int) -> np.ndarray:
     """As many frames as `samples` has, starting with the direct sound so that nothing is late."""
-    from scipy import fft
-
     end = onset + len(samples)
     response = response[:end]
     size = fft.next_fast_len(max(len(samples) + len(response) - 1, end), real=True)

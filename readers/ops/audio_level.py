@@ -2,35 +2,23 @@
 
 import functools
 import math
-from dataclasses import dataclass
 from typing import Annotated, Literal, Self
 
 import numpy as np
 
-from beam_jobs.augment.examples import Clip
-from beam_jobs.augment.op import (
-    Between,
-    Op,
-    Probability,
-    Range,
-    Rng,
-    WholeRange,
-    draw,
-    draw_whole,
-    refuse_both,
-)
-from beam_jobs.augment.sound_folder import FolderOp, power
-from beam_jobs.errors import UsageError
-from beam_jobs.recipe import Recipe
+from ..validation import Invalid, between
+from .clip import Clip, power
+from .libraries import fft
+from .op import Op, Probability, Range, Rng, Settings, WholeRange, draw, draw_whole, pick
+from .sounds import FolderOp
 
-Decibels = Annotated[Range, Between(-120, 120)]
+Decibels = Annotated[Range, between(-120, 120)]
 
 _LOWEST_PINK_HZ = 20
 _PAUSE_POWER = 1e-4
 """A stretch of a background that is this far below the whole file's power is a pause."""
 
 
-@dataclass(frozen=True)
 class Gain(Op):
     db: Decibels = (-6, 6)
 
@@ -38,7 +26,6 @@ class Gain(Op):
         return clip.with_samples(clip.samples * 10 ** (draw(self.db, rng) / 20))
 
 
-@dataclass(frozen=True)
 class Polarity(Op):
     p: Probability = 0.5
 
@@ -46,15 +33,11 @@ class Polarity(Op):
         return clip.with_samples(-clip.samples)
 
 
-@dataclass(frozen=True)
 class TimeMask(Op):
-    ms: Annotated[Range | None, Between(0, 3_600_000)] = None
-    fraction: Annotated[Range | None, Between(0, 1)] = None
-    count: Annotated[WholeRange, Between(0, 1000)] = 1
-
-    def resolve(self, recipe: Recipe, key: str) -> Self:
-        refuse_both(self, "ms", "fraction", key)
-        return self
+    ms: Annotated[Range | None, between(0, 3_600_000)] = None
+    fraction: Annotated[Range | None, between(0, 1)] = None
+    count: Annotated[WholeRange, between(0, 1000)] = 1
+    alternatives = ("ms", "fraction")
 
     def __call__(self, clip: Clip, rng: Rng) -> Clip:
         samples = clip.samples.copy()
@@ -65,7 +48,6 @@ class TimeMask(Op):
         return clip.with_samples(samples)
 
 
-@dataclass(frozen=True)
 class Noise(Op):
     snr_db: Decibels = (10, 30)
     color: Literal["white", "pink"] = "white"
@@ -77,22 +59,20 @@ class Noise(Op):
         return _mix(clip, rng.standard_normal(clip.samples.shape, np.float32), snr_db)
 
 
-@dataclass(frozen=True)
 class Background(FolderOp):
     snr_db: Decibels = (5, 20)
 
-    def resolve(self, recipe: Recipe, key: str) -> Self:
+    def resolve(self, settings: Settings, key: str) -> Self:
         if self.folder is None:
-            raise UsageError(
-                f"Recipe key {key}: background needs a folder of sounds to mix in. "
+            raise Invalid(
+                f"{key}: background needs a folder of sounds to mix in. "
                 'Add folder = "path/to/sounds", or use the op noise, which needs none.'
             )
-        return super().resolve(recipe, key)
+        return super().resolve(settings, key)
 
     def __call__(self, clip: Clip, rng: Rng) -> Clip:
-        assert self._sounds is not None
         snr_db = draw(self.snr_db, rng)
-        sound = self._sounds.draw(rng)
+        sound = pick(self._sounds, rng)
         frames, available = len(clip.samples), len(sound.samples)
         if available < frames:
             start = draw_whole((0, available - 1), rng)
@@ -128,8 +108,6 @@ def _mix(clip: Clip, noise: np.ndarray, snr_db: float) -> Clip:
 
 
 def _pink_noise(clip: Clip, rng: Rng) -> np.ndarray:
-    from scipy import fft
-
     frames, channels = clip.samples.shape
     size = fft.next_fast_len(max(frames, 64), real=True)
     spectrum = rng.standard_normal((channels, size // 2 + 1, 2), np.float32).view(np.complex64)

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import signal
 
-from beam_jobs.augment.audio_time import fit_frames
+from readers.ops.clip import Clip
 from tests.beam_jobs.augment.trials import hiss, level_db, on_audio, peak_hz, tone
 
 
@@ -80,7 +80,8 @@ def test_a_clip_of_any_length_gets_its_new_length(frames, channels, name, rate):
 
 def test_fitting_cuts_padding_before_sound():
     def fitted(values, frames):
-        return fit_frames(np.array(values, np.float32)[:, None], frames)[:, 0].tolist()
+        clip = Clip(np.array(values, np.float32)[:, None], 8000)
+        return clip.sized_as(Clip(hiss(frames), 8000)).samples[:, 0].tolist()
 
     assert fitted([1, 2], 4) == [1, 2, 0, 0]
     assert fitted([1, 2, 3, 0, 0, 0], 4) == [1, 2, 3, 0]

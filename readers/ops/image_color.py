@@ -1,19 +1,19 @@
 """Image operations that change pixels where they are. None of them touches a mask."""
 
-import dataclasses
 import functools
 import math
 import statistics
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Annotated, Self
 
 import numpy as np
 
-from beam_jobs.augment.examples import Picture
-from beam_jobs.augment.op import Between, Op, Probability, Range, Rng, WholeRange, draw, draw_whole
-from beam_jobs.recipe import Recipe
+from ..validation import between
+from .libraries import cv2
+from .op import Op, Probability, Range, Rng, Settings, WholeRange, draw, draw_whole
+from .picture import Picture
 
-Factor = Annotated[Range | None, Between(0, 10)]
+Factor = Annotated[Range | None, between(0, 10)]
 
 _LUMA = np.array([0.299, 0.587, 0.114])
 _IDENTITY = np.eye(3)
@@ -22,23 +22,22 @@ _ABOUT_GREY = np.array([[0, -1, 1], [1, 0, -1], [-1, 1, 0]]) / math.sqrt(3)
 _NORMAL_UNIT = 4096
 
 
-@dataclass(frozen=True)
 class ColorJitter(Op):
     brightness: Factor = None
     contrast: Factor = None
     saturation: Factor = None
-    hue_degrees: Annotated[Range | None, Between(-180, 180)] = None
+    hue_degrees: Annotated[Range | None, between(-180, 180)] = None
 
-    def resolve(self, recipe: Recipe, key: str) -> Self:
+    def resolve(self, settings: Settings, key: str) -> Self:
         if (self.brightness, self.contrast, self.saturation, self.hue_degrees) != (None,) * 4:
             return self
-        both = dataclasses.replace(self, brightness=(0.8, 1.2), contrast=(0.8, 1.2))
-        if recipe.image.channels == 1:
+        both = replace(self, brightness=(0.8, 1.2), contrast=(0.8, 1.2))
+        if settings.image_channels == 1:
             return both
-        return dataclasses.replace(both, saturation=(0.8, 1.2), hue_degrees=(-10, 10))
+        return replace(both, saturation=(0.8, 1.2), hue_degrees=(-10, 10))
 
-    def warning(self, recipe: Recipe) -> str | None:
-        if recipe.image.channels == 1 and (self.saturation, self.hue_degrees) != (None, None):
+    def warning(self, settings: Settings) -> str | None:
+        if settings.image_channels == 1 and (self.saturation, self.hue_degrees) != (None, None):
             return "finds no saturation or hue to change, as image.channels is 1. Remove them."
         for name in ("brightness", "contrast", "saturation"):
             factor = getattr(self, name)
@@ -56,44 +55,35 @@ class ColorJitter(Op):
         return adjust(picture, brightness, contrast, saturation, draw(self.hue_degrees or 0, rng))
 
 
-@dataclass(frozen=True)
 class Grayscale(Op):
     p: Probability = 0.5
 
-    def warning(self, recipe: Recipe) -> str | None:
-        if recipe.image.channels == 1:
+    def warning(self, settings: Settings) -> str | None:
+        if settings.image_channels == 1:
             return "changes nothing, as image.channels is 1. Remove it."
         return None
 
     def __call__(self, picture: Picture, rng: Rng) -> Picture:
-        import cv2
-
         if picture.pixels.shape[2] == 1:
             return picture
         grey = cv2.cvtColor(picture.pixels, cv2.COLOR_RGB2GRAY)
         return picture.with_pixels(cv2.cvtColor(grey, cv2.COLOR_GRAY2RGB))
 
 
-@dataclass(frozen=True)
 class Blur(Op):
-    sigma_px: Annotated[Range, Between(0, 100)] = (0.3, 1.5)
+    sigma_px: Annotated[Range, between(0, 100)] = (0.3, 1.5)
 
     def __call__(self, picture: Picture, rng: Rng) -> Picture:
-        import cv2
-
         sigma_px = draw(self.sigma_px, rng)
         if not sigma_px:
             return picture
         return picture.with_pixels(cv2.GaussianBlur(picture.pixels, (0, 0), sigma_px))
 
 
-@dataclass(frozen=True)
 class Noise(Op):
-    sigma_levels: Annotated[Range, Between(0, 255)] = (2, 12)
+    sigma_levels: Annotated[Range, between(0, 255)] = (2, 12)
 
     def __call__(self, picture: Picture, rng: Rng) -> Picture:
-        import cv2
-
         weight = draw(self.sigma_levels, rng) / _NORMAL_UNIT
         pixels = picture.pixels
         # Sixteen random bits and a table make a normal number several times faster than NumPy does.
@@ -102,13 +92,10 @@ class Noise(Op):
         return picture.with_pixels(cv2.addWeighted(pixels, 1, noise, weight, 0, dtype=cv2.CV_8U))
 
 
-@dataclass(frozen=True)
 class Jpeg(Op):
-    quality: Annotated[WholeRange, Between(1, 100)] = (30, 90)
+    quality: Annotated[WholeRange, between(1, 100)] = (30, 90)
 
     def __call__(self, picture: Picture, rng: Rng) -> Picture:
-        import cv2
-
         options = [cv2.IMWRITE_JPEG_QUALITY, draw_whole(self.quality, rng)]
         in_color = picture.pixels.shape[2] == 3
         pixels = cv2.cvtColor(picture.pixels, cv2.COLOR_RGB2BGR) if in_color else picture.pixels
@@ -122,11 +109,10 @@ class Jpeg(Op):
         return picture.with_pixels(decoded)
 
 
-@dataclass(frozen=True)
 class Cutout(Op):
-    area: Annotated[Range, Between(0, 1)] = (0.02, 0.15)
-    count: Annotated[WholeRange, Between(0, 1000)] = 1
-    level: Annotated[WholeRange, Between(0, 255)] = 128
+    area: Annotated[Range, between(0, 1)] = (0.02, 0.15)
+    count: Annotated[WholeRange, between(0, 1000)] = 1
+    level: Annotated[WholeRange, between(0, 255)] = 128
 
     def __call__(self, picture: Picture, rng: Rng) -> Picture:
         pixels = picture.pixels.copy()
@@ -147,8 +133,6 @@ def adjust(
     hue_degrees: float = 0,
 ) -> Picture:
     """All four are linear in RGB, so they take one pass, rounded and clipped once."""
-    import cv2
-
     pixels = picture.pixels
     is_grey = pixels.shape[2] == 1
     gain, offset = brightness * contrast, 0.0

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from PIL import Image, ImageEnhance, ImageOps
 
-from beam_jobs.augment.examples import Picture
-from beam_jobs.augment.rand_augment import CHANGES
+from readers.ops.picture import Picture
+from readers.ops.rand_augment import CHANGES
 from tests.beam_jobs.augment.trials import on_pixels, speckle
 
 AT_HALF_STRENGTH = {

@@ -5,18 +5,13 @@ import os
 
 import numpy as np
 import pytest
-from beam_jobs.steps.salvage import salvage
 
-from beam_jobs import BuildError, Recipe, build, storage
-from beam_jobs.launch.preflight import prepare
-from beam_jobs.sources import list_part, survey
-from beam_jobs.steps.ingest import ingest
-from beam_jobs.steps.plan import plan_build
+from beam_jobs import BuildError, Recipe, build
 from beam_jobs.steps.publish import publish
-from beam_jobs.workdir.job import Job
+from readers import io as storage
 from readers import open_dataset
 from tests import servers
-from tests.building import assemble_all, quick_build
+from tests.building import assemble_all, plan_all, quick_build, start_job
 from tests.files import class_folders, environment, manifest_of, shard_hashes, shardwright
 
 s3 = pytest.mark.object_store
@@ -120,26 +115,16 @@ def test_an_interleaved_read_takes_a_few_requests_for_each_shard(fsdd, counted):
     assert proxy.count("HEAD", ".tfrecord") <= shards
 
 
-def ingest_in_store(source, out, recipe, update=False):
-    """As a cluster's workers do it: the work folder is in the store too."""
-    job = prepare(Job(recipe, out, f"{out}/.work", update=update), None, (), False)
-    salvage(job, alone=False)
-    inputs = [i for part in survey([source], recipe, out).parts for i in list_part(part, recipe)]
-    ingested = [ingest(inputs[start::3], job) for start in range(3)]
-    return job, plan_build(ingested, [item.count_distinct for item in ingested], job)
-
-
 @s3
 def test_assemble_makes_no_request_for_a_record(store, tmp_path):
     clips = class_folders(tmp_path / "clips", {"a": 150, "b": 50})
     recipe = Recipe.from_dict({"balance": {"strategy": "oversample"}, "shards": {"count": 2}})
-    job, planned = ingest_in_store(
-        servers.upload(clips, servers.new_url()), servers.new_url(), recipe
-    )
+    job, listing = start_job(servers.upload(clips, servers.new_url()), servers.new_url(), recipe)
+    planned, packs = plan_all(job, listing), len(listing.batches)
     with servers.proxied() as proxy:
         assembled = assemble_all(planned, job)
-    assert proxy.count("GET", ".pack") == 3
-    assert len(proxy.seen) <= 2 * 3 + 5 * len(planned.shards)
+    assert proxy.count("GET", ".pack") == packs
+    assert len(proxy.seen) <= 2 * packs + 5 * len(planned.shards)
     publish(planned, assembled, [], job)
     quick_build(clips, tmp_path / "local", recipe)
     assert shard_hashes(servers.download(job.out, tmp_path / "s3")) == shard_hashes(
@@ -154,9 +139,7 @@ def test_an_update_in_a_store_fetches_only_the_new_files(store, tmp_path):
         servers.upload(class_folders(clips, {"a": 20 - first // 2}, first=first), source)
         quick_build(clips, tmp_path / "local", update=update)
         with servers.proxied() as proxy:
-            recipe = Recipe.from_dict({})
-            job, planned = ingest_in_store(source, out, recipe, update)
-            publish(planned, assemble_all(planned, job), [], job)
+            quick_build(source, out, update=update)
     fetched = {int(seen.path[-9:-4]) for seen in proxy.seen if seen.path.endswith(".wav")}
     # The survey opens the first few, to see what kind of media they are.
     assert fetched - {0, 1, 2} == set(range(20, 30))

@@ -1,0 +1,43 @@
+"""Audio operations that move samples in time."""
+
+from typing import Annotated
+
+from ..validation import between
+from .audio_level import draw_frames
+from .clip import Clip, TimeMap, placed, play_at, stretch
+from .op import Op, Range, Rng, draw
+
+Rate = Annotated[Range, between(0.25, 4)]
+
+
+class Shift(Op):
+    ms: Annotated[Range | None, between(-3_600_000, 3_600_000)] = None
+    fraction: Annotated[Range | None, between(-1, 1)] = None
+    alternatives = ("ms", "fraction")
+
+    def __call__(self, clip: Clip, rng: Rng) -> Clip:
+        delay = draw_frames(self.ms, self.fraction, (-0.1, 0.1), clip, rng)
+        return clip.moved(TimeMap(len(clip.samples), delay=delay))
+
+
+class Speed(Op):
+    rate: Rate = (0.9, 1.1)
+
+    def __call__(self, clip: Clip, rng: Rng) -> Clip:
+        return clip.moved(TimeMap(rate=draw(self.rate, rng)))
+
+
+class TimeStretch(Op):
+    rate: Rate = (0.8, 1.25)
+
+    def __call__(self, clip: Clip, rng: Rng) -> Clip:
+        return clip.moved(TimeMap(rate=draw(self.rate, rng), keeps_pitch=True))
+
+
+class PitchShift(Op):
+    semitones: Annotated[Range, between(-24, 24)] = (-2, 2)
+
+    def __call__(self, clip: Clip, rng: Rng) -> Clip:
+        ratio = 2 ** (draw(self.semitones, rng) / 12)
+        stretched = stretch(clip.samples, 1 / ratio, clip.sample_rate_hz)
+        return clip.with_samples(placed(play_at(stretched, ratio), len(clip.samples)))
