@@ -2,6 +2,7 @@
 
 import base64
 import inspect
+import os
 import re
 import types
 from typing import Any
@@ -22,6 +23,9 @@ class Gcs(Store):
 
     def _connect(self, options: dict[str, Any]) -> Any:
         from aiohttp import ClientTimeout
+
+        # Or it asks a metadata server what kind of machine this is, whatever the endpoint.
+        os.environ.setdefault("GCSFS_NO_TELEMETRY", "1")
 
         # fsspec's own choice for gs:// also opens a gRPC channel. A forked child that frees it
         # waits for ever for the channel's thread.
