@@ -10,6 +10,7 @@ import json
 import math
 import numbers
 import os
+import re
 import types
 from collections.abc import Callable, Iterable, Mapping
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
@@ -38,7 +39,8 @@ class Limit:
 
     def __call__(self, value: Any) -> Any:
         if value is not None and not self.holds(value):
-            raise ValueError(f"must be {self.words}, not {show(value)}. {self.remedy}".rstrip())
+            written = re.sub(r"(?<=\d)\.0(?=[,\]]|$)", "", show(value))
+            raise ValueError(f"must be {self.words}, not {written}. {self.remedy}".rstrip())
         return value
 
 

@@ -8,6 +8,7 @@ from beam_jobs.augment.op_list import check_ops, ops_fingerprint
 from beam_jobs.augment.sound_folder import SoundFolder
 from beam_jobs.errors import BuildError, UsageError
 from beam_jobs.recipe import Recipe
+from readers.ops.op import pick
 from tests.beam_jobs.augment.trials import hiss, recipe_with, write_sound
 
 
@@ -42,7 +43,7 @@ def test_an_unusable_sound_is_named_before_the_job(tmp_path, fault):
 def test_a_relative_folder_starts_beside_the_recipe(tmp_path):
     write_sound(tmp_path / "street" / "a.wav", hiss())
     recipe = dataclasses.replace(Recipe(), _folder=str(tmp_path))
-    assert SoundFolder.find("street", recipe, "key").path == str(tmp_path / "street")
+    assert SoundFolder(recipe, "street", "key").path == str(tmp_path / "street")
 
 
 def test_the_fingerprint_follows_the_sounds_alone(tmp_path):
@@ -58,14 +59,15 @@ def test_the_fingerprint_follows_the_sounds_alone(tmp_path):
 def test_sounds_are_decoded_once_until_the_cache_is_full(tmp_path, monkeypatch):
     for index in range(3):
         write_sound(tmp_path / f"{index}.wav", hiss(seed=index))
-    folder = SoundFolder.find(str(tmp_path), Recipe(), "key")
+    folder = SoundFolder(Recipe(), str(tmp_path), "key")
 
     def decodings():
-        monkeypatch.setattr(sound_folder, "_cache", sound_folder._Cache())
+        sound_folder._cache.clear()
         rng = np.random.default_rng(0)
-        sounds = [folder.draw(rng) for _ in range(40)]
+        sounds = [pick(folder, rng) for _ in range(40)]
         return len(set(map(id, sounds)))
 
     assert decodings() == 3
-    monkeypatch.setattr(sound_folder, "_CACHE_BYTES", 2 * hiss().nbytes)
+    half = sound_folder._CACHE_BYTES // 2
+    monkeypatch.setattr(sound_folder._cache, "getsizeof", lambda sound: half)
     assert 3 < decodings() < 30

@@ -85,7 +85,7 @@ def test_the_global_generators_repeat_and_are_left_as_they_were(user_op):
         ("samples", {}, "cannot be called with (samples, rng)"),
         ("samples, rng, depth", {}, "missing a required argument: 'depth'"),
         ("samples, rng", {"depth": 1}, "unexpected keyword argument 'depth'"),
-        ("samples, rng", {"p": 2}, "between 0 and 1"),
+        ("samples, rng", {"p": 2}, "from 0 to 1"),
         ("samples, rng", {"op": "my_ops:chnage"}, "has no function chnage"),
         ("samples, rng", {"op": "absent:change"}, "cannot import absent"),
     ],
