@@ -3,7 +3,7 @@
 import functools
 import io
 from dataclasses import dataclass, fields
-from enum import IntEnum
+from enum import IntEnum, IntFlag, auto
 from typing import TYPE_CHECKING, Annotated, Any, BinaryIO, Literal, get_args
 
 if TYPE_CHECKING:
@@ -34,6 +34,26 @@ class Status(IntEnum):
     conflict = 4
     leak = 5
     undersampled = 6
+
+
+class Remark(IntFlag):
+    """What converting a file did or lost, of which the user is told. Catalogs hold the values."""
+
+    rescaled = auto()
+    """Float samples were on the scale of 16-bit integers."""
+    overloud = auto()
+    opposite_phase = auto()
+    short_end = auto()
+    video = auto()
+    transparent = auto()
+    fourth_channel = auto()
+    """Its alpha channel looks like data."""
+    more_bands = auto()
+    more_pages = auto()
+    narrow = auto()
+    """Its values fill little of the range that was scaled to 8 bits."""
+    out_of_range = auto()
+    mask_turned = auto()
 
 
 @dataclass(slots=True)
@@ -144,6 +164,14 @@ class Measures:
 
     file_hash: UInt64 = 0
     """Of the file's bytes and the input's span, and so the same under any name and recipe."""
+
+    remarks: Int32 = 0
+    """The sum of its `Remark`s."""
+    source_low: Float32 = 0.0
+    source_high: Float32 = 0.0
+    """The extremes of a picture that has more than 8 bits. Else both 0."""
+    mask_moved: Int32 = 0
+    """How many of the mask's pixels took the nearest of `mask.values`."""
 
 
 @dataclass(slots=True)

@@ -14,8 +14,8 @@ _shardwright_make_venv() {
         echo "$venv is not a Python environment. Set SHARDWRIGHT_VENV to a new folder." >&2
         return 1
     fi
-    if ! "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
-        echo "$python is missing or older than 3.11. Set PYTHON to a newer interpreter." >&2
+    if ! "$python" -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 14))' 2>/dev/null; then
+        echo "$python is missing, or not Python 3.11 to 3.13. Set PYTHON to one that is." >&2
         return 1
     fi
     echo "Making a Python environment in $venv" >&2

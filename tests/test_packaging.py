@@ -42,9 +42,9 @@ def run(*command, cwd=None, check=True):
     return done
 
 
-def install(folder, *arguments):
+def install(folder, *arguments, python=sys.executable):
     """Returns the new environment's folder of programs."""
-    run(sys.executable, "-m", "venv", folder)
+    run(python, "-m", "venv", folder)
     run(folder / "bin" / "python", "-m", "pip", "install", "--no-compile", *arguments)
     return folder / "bin"
 
@@ -108,10 +108,14 @@ def test_the_base_install_is_small_and_reads_into_numpy(wheel, place):
     assert added_mb < 300
 
 
-def test_the_builder_installs_from_git_and_from_the_wheel(repository, wheel, place):
+@pytest.mark.parametrize("version", ["3.11", "3.13"], ids=["oldest", "newest"])
+def test_the_builder_installs_from_git_and_from_the_wheel(repository, wheel, place, version):
+    python = os.environ.get(name := f"SHARDWRIGHT_PYTHON_{version.replace('.', '_')}")
+    if not python and not sys.version.startswith(f"{version}."):
+        pytest.skip(f"needs Python {version} in {name}")
     # An older pip takes a URL with no host for a path.
     url = f"shardwright[beam] @ git+file://localhost{repository}"
-    programs = install(place / "env", "-c", CONSTRAINTS, url)
+    programs = install(place / "env", "-c", CONSTRAINTS, url, python=python or sys.executable)
     run(programs / "shardwright", "build", "clips", "audio", cwd=place)
     assert (place / "audio" / "transform_fn" / "saved_model.pb").exists()
     run(programs / "python", "-m", "pip", "uninstall", "--yes", "shardwright")

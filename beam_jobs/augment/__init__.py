@@ -1,5 +1,6 @@
 """Augmentation in a build: the operations of `readers.ops`, and the copies that they make."""
 
+from beam_jobs.media.limits import check_recipe
 from beam_jobs.model import Kind, Notice
 from beam_jobs.recipe import Recipe
 from beam_jobs.recipe.checks import check_keys_of_kind
@@ -8,6 +9,7 @@ from beam_jobs.recipe.checks import check_keys_of_kind
 def check_for_kind(recipe: Recipe, kind: Kind | None) -> list[Notice]:
     """The recipe's checks that need the kind of media, the user's modules or the file system."""
     check_keys_of_kind(recipe, kind)
+    check_recipe(recipe)
     if not recipe.augment.ops:
         return []  # Without importing NumPy.
     from beam_jobs.augment.op_list import check_ops

@@ -1,7 +1,8 @@
 """catalog.parquet: what `--update` needs to know of each example and input, past and present."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +11,7 @@ import pyarrow.parquet as pq
 
 from beam_jobs.dataset.folder import CATALOG_FILE
 from beam_jobs.errors import BuildError
-from beam_jobs.model import MEASURES
+from beam_jobs.model import MEASURES, row_schema
 from beam_jobs.plan import Plan, columns
 from readers import io as storage
 from readers.format.manifest import shard_file
@@ -29,6 +30,9 @@ _ORDER = [
 ]
 # What format 1 calls these columns.
 _FILE_NAMES = {"input_hash": "stamp", "phash": "look"}
+_HASHES = ["kept_hash", "labels_hash"]
+# The first release did not write these, and they are read as null.
+_ADDED = [*_HASHES, *MEASURES[MEASURES.index("remarks") :]]
 _PARTS = 8
 _FEWEST_PART_ROWS = 1000
 
@@ -46,20 +50,36 @@ def make_catalog(rows: pa.Table, plan: Plan, old: pa.Table | None) -> pa.Table:
     shards[records.row[is_original]] = records.shard[is_original]
     positions[records.row[is_original]] = records.position[is_original]
     files = [shard_file(shard.split, shard.index, shard.count) for shard in plan.shards]
+    labels = pc.binary_join(rows["labels"], "\0").fill_null("")
     catalog = (
         rows.select(_FROM_ROWS)
         .append_column("split", columns.decode(plan.source_split_ids, pa.array(plan.split_names)))
         .append_column("named_split", rows["split"])
         .append_column("shard", columns.decode(shards, pa.array(files)))
         .append_column("position", pa.array(positions))
+        .append_column("kept_hash", pa.array(columns.hash_texts(rows["kept"])))
+        .append_column("labels_hash", pa.array(columns.hash_texts(labels)))
     )
     if old is None:
         return catalog
     return pa.concat_tables([catalog, _removed(old, catalog)], promote_options="default")
 
 
-def count_changes(old: pa.Table, new: pa.Table) -> dict[str, int]:
-    """How many inputs were added, changed (the file or its label), removed and, if any, renamed."""
+def count_changes(
+    old: pa.Table, new: pa.Table, old_recipe: Mapping[str, Any], recipe: Mapping[str, Any]
+) -> dict[str, int]:
+    """How many inputs were added, changed, removed and, if any, renamed.
+
+    What differs only because the recipe does is no change of an input.
+    """
+    compared = ["source", "file_hash", "label", "labels_hash"]
+    if all(old_recipe.get(key) == recipe[key] for key in ("source", "columns")):
+        compared += ["group", "named_split", "kept_hash"]
+    if all(old_recipe.get(key) == recipe[key] for key in ("audio", "image", "mask")):
+        compared += ["content_low", "mask_hash"]
+    compared = [
+        name for name in compared if name not in _ADDED or pc.any(pc.is_valid(old[name])).as_py()
+    ]
     before, after = (
         table.filter((pc.field("status") != "removed") & (pc.field("window") == 0))
         for table in (old, new)
@@ -69,8 +89,7 @@ def count_changes(old: pa.Table, new: pa.Table) -> dict[str, int]:
     renamed = (arrived & left).total()
     return {
         "added": come.num_rows - renamed,
-        "changed": _without(after, before, ["source", "input_hash", "label"]).num_rows
-        - come.num_rows,
+        "changed": _without(after, before, compared).num_rows - come.num_rows,
         "removed": gone.num_rows - renamed,
     } | ({"renamed": renamed} if renamed else {})
 
@@ -99,9 +118,15 @@ def read_catalog(out: str) -> pa.Table:
     try:
         data = pa.BufferReader(storage.read_bytes(path))
         file = pq.ParquetFile(data, page_checksum_verification=True)
-        names = [*_FROM_ROWS, "split", "named_split", "shard", "position"]
+        names = [*_FROM_ROWS, "split", "named_split", "shard", "position", *_HASHES]
+        absent = [name for name in _ADDED if name not in file.schema_arrow.names]
+        names = [name for name in names if name not in absent]
         table = file.read([_FILE_NAMES.get(name, name) for name in names], use_threads=False)
-        return table.rename_columns(names)
+        table = table.rename_columns(names)
+        for name in absent:
+            type_ = pa.uint64() if name in _HASHES else row_schema().field(name).type
+            table = table.append_column(name, pa.nulls(table.num_rows, type_))
+        return table
     except (OSError, pa.ArrowException) as error:
         raise BuildError(
             f"{path}: cannot be read ({error}), and --update needs it to keep each source in its "

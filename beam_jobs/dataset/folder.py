@@ -8,6 +8,7 @@ import contextlib
 import json
 import os
 import posixpath
+import re
 import uuid
 from typing import Any
 
@@ -23,18 +24,28 @@ JOURNAL_FILE = "journal.json"
 
 # What a cluster's duplicate of some task may write after the build has ended.
 _LATE_WORK = {"copies", "orders", "packs", "rows", "shards", "staged", "tasks"}
+# By which a dataset's files are known once its manifest is lost.
+_OWN_NAME = re.compile(
+    r"(?:index/)?\w+-\d{5}-of-\d{5}\.(?:tfrecord|npy)|(?:transform_fn|transformed_metadata)/.+"
+    r"|features\.json|dataset_info\.json"
+)
 # What systems put into a folder that its owner thinks of as empty.
 _LITTER = {".DS_Store", "Thumbs.db", "desktop.ini", "lost+found", ".gitkeep", ".gitignore"}
 
 
-def read_manifest(out: str) -> Manifest | None:
+def read_manifest(out: str, *, may_be_cut: bool = False) -> Manifest | None:
+    """With `may_be_cut`, None also for one of ours that is no longer JSON."""
     path = f"{out}/{MANIFEST_FILE}"
     if storage.stat(path) is None:
         return None
     try:
         return parse_manifest(storage.read_bytes(path), path)
     except DatasetError as error:
-        raise UsageError(f"{error} To build, choose another OUT, or empty this one.") from None
+        is_ours = "is not valid JSON" in str(error) and storage.stat(f"{out}/{CATALOG_FILE}")
+        if is_ours and may_be_cut:
+            return None
+        remedy = "add --overwrite" if is_ours else "choose another OUT, or empty this one"
+        raise UsageError(f"{error} To build, {remedy}.") from None
 
 
 def check_out(out: str) -> None:
@@ -70,8 +81,10 @@ def own_files(manifest: Manifest | None) -> list[str]:
 
 def replace_dataset(out: str, work: str, moves: dict[str, str], manifest: Manifest) -> None:
     """Publishes `manifest`. `moves` maps each of its files to its present name within `work`."""
-    old_files = own_files(read_manifest(out))
-    present = {entry.name for entry in storage.list_tree(out)}
+    old = read_manifest(out, may_be_cut=True)
+    old_files, present = own_files(old), {entry.name for entry in storage.list_tree(out)}
+    if old is None and MANIFEST_FILE in present:
+        old_files = [name for name in present if name in moves or _OWN_NAME.fullmatch(name)]
     for name in sorted(present.intersection(moves).difference(old_files)):
         if storage.stat(_journal(out)) is None:
             raise UsageError(

@@ -1,23 +1,27 @@
 """Whether the dataset in OUT is the one that a build would write, and is whole."""
 
+import contextlib
+
 from beam_jobs.dataset.folder import CATALOG_FILE, own_files
-from beam_jobs.dataset.skipped import SKIPPED_FILE, has_unread_files
+from beam_jobs.dataset.skipped import SKIPPED_FILE, as_cell, unread_rows
 from beam_jobs.errors import BuildError, UsageError
 from beam_jobs.workdir.job import Job
+from beam_jobs.workdir.listing import Listing, read_batch
 from readers import io as storage
 from readers.format.checksums import FileChecksum
 from readers.format.manifest import MANIFEST_FILE, Manifest, ShardEntry
 from readers.format.side_files import find_damage, side_files
 
 
-def is_current(job: Job, old: Manifest, made_from: str, out_name: str) -> bool:
+def is_current(job: Job, old: Manifest, listing: Listing, out_name: str) -> bool:
     """Whether OUT is what this build would write. If not, it may be replaced only when asked."""
-    is_same = old.get("made_from") == made_from
-    damaged = first_damaged(job.out, old, read=job.update) if is_same else None
-    if is_same and not damaged and job.update and old["inputs"]["rejected"]:
-        return not has_unread_files(storage.read_bytes(f"{job.out}/{SKIPPED_FILE}"))
-    if (is_same and not damaged) or job.overwrite or job.update:
-        return is_same and not damaged
+    is_same = old.get("made_from") == job.made_from(listing.totals.digest)
+    is_update = job.update and not job.is_retry
+    damaged = first_damaged(job.out, old, read=is_update) if is_same else None
+    if is_same and not damaged:
+        return not (job.update and _may_now_be_read(job, old, listing))
+    if job.overwrite or is_update:
+        return False
     if damaged:
         raise UsageError(
             f"{job.out}/{damaged} is missing or cut short. Add --update to write it again."
@@ -25,6 +29,32 @@ def is_current(job: Job, old: Manifest, made_from: str, out_name: str) -> bool:
     if bool(old.get("transform")) != job.transform:
         raise occupied(out_name, f"a command with{'out' * (not job.transform)} --no-transform")
     raise occupied(out_name, "other files, or older ones")
+
+
+def unread_inputs(out: str, manifest: Manifest) -> dict[str, str]:
+    """The reasons of those that were rejected for a cause that may pass, and no listing shows."""
+    with contextlib.suppress(OSError):
+        if manifest["inputs"]["rejected"]:
+            return unread_rows(storage.read_bytes(f"{out}/{SKIPPED_FILE}"))
+    return {}
+
+
+def _may_now_be_read(job: Job, old: Manifest, listing: Listing) -> bool:
+    unread = unread_inputs(job.out, old)
+    for batch in listing.batches if unread else ():
+        for item in read_batch(batch, job):
+            if item.status != "kept" or not (reason := unread.get(as_cell(item.source))):
+                continue
+            # Only decoding shows whether it would crash again, which is for an update to try.
+            if job.is_retry and reason.startswith("its decoder"):
+                continue
+            with contextlib.suppress(OSError), item.open() as file:
+                while file.read(1 << 20):
+                    pass
+                if item.mask_path:
+                    storage.read_bytes(item.mask_path)
+                return True
+    return False
 
 
 def occupied(out_name: str, cause: str) -> UsageError:

@@ -24,6 +24,10 @@ def published_rows(out: str, work: str) -> list[pa.Table]:
     check_updatable(out, manifest)
     catalog = read_catalog(out)
     catalog = catalog.filter(pc.equal(catalog["status"], "kept"))
+    # The first release stored some such files wrongly, and noted no remarks.
+    in_doubt = pc.field("clipped") | pc.field("silent") | (pc.field("source_format") == "tiff")
+    doubted = catalog.filter(pc.field("remarks").is_null() & in_doubt)["input_hash"]
+    catalog = catalog.filter(pc.invert(pc.is_in(catalog["input_hash"], doubted)))
     shards = [shard for split in manifest["splits"].values() for shard in split["shards"]]
     numbers = pc.index_in(catalog["shard"], pa.array([shard["file"] for shard in shards]))
     numbers = numbers.fill_null(-1).to_numpy()

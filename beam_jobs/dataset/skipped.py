@@ -1,11 +1,17 @@
 """skipped.csv: each input that is not in the dataset, for a person with a spreadsheet."""
 
+import contextlib
 import csv
 import io
+import re
 from collections.abc import Iterable
 
 SKIPPED_FILE = "skipped.csv"
 
+_PASSING = re.compile(
+    "(?:its mask .*: )?(?:cannot be read|missing: no such file)|cut short: the file shrank"
+    "|its decoder "
+)
 _STARTS_FORMULA = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 
@@ -14,15 +20,18 @@ def skipped_csv(rows: Iterable[tuple[str, str, str]]) -> bytes:
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow(["source", "status", "reason"])
-    writer.writerows([_as_text(cell) for cell in row] for row in rows)
+    writer.writerows([as_cell(cell) for cell in row] for row in rows)
     return text.getvalue().encode()
 
 
-def has_unread_files(table: bytes) -> bool:
-    """Whether a file was rejected for a cause, such as a permission, that no listing shows."""
-    return b",rejected,cannot be read" in table or b',rejected,"cannot be read' in table
+def unread_rows(table: bytes) -> dict[str, str]:
+    """By source, as a cell has it, the reasons that lie in the moment and not in the file."""
+    rows = csv.reader(io.StringIO(table.decode(errors="replace"), newline=""))
+    with contextlib.suppress(csv.Error, IndexError):
+        return {row[0]: row[2] for row in rows if row[1] == "rejected" and _PASSING.match(row[2])}
+    return {}
 
 
-def _as_text(cell: str) -> str:
+def as_cell(cell: str) -> str:
     """A spreadsheet takes a cell that starts with an apostrophe for text."""
     return f"'{cell}" if cell.lstrip(" ").startswith(_STARTS_FORMULA) else cell

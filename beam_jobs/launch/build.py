@@ -79,7 +79,7 @@ def _build(request: Request, job: Job, runner: Runner, progress: Progress) -> Ou
             # The job would find this out too, but only once its workers are up.
             made_from = job.made_from(source.totals.digest)
             may_stay = not job.overwrite or finished_journal
-            if old and may_stay and is_current(job, old, made_from, request.out):
+            if old and may_stay and is_current(job, old, source, request.out):
                 folder.clear_work(job.work)
                 return Outcome(old, was_built=finished_journal)
             job = dataclasses.replace(job, overwrite=True)
@@ -102,6 +102,7 @@ def _open_source(
     recipe = job.recipe
     if request.rows is None:
         survey = sources.survey(request.sources, recipe, job.out)
+        job = dataclasses.replace(job, classes=survey.classes)
         job = prepare(job, survey.kind, survey.notices, request.transform)
         if not runner.workers:
             return job, survey.parts

@@ -12,7 +12,7 @@ import grpc
 from beam_jobs import sources
 from beam_jobs.beam.listing import ListSource
 from beam_jobs.errors import BuildError, UsageError
-from beam_jobs.launch import options, shipping
+from beam_jobs.launch import dataflow, options, shipping
 from beam_jobs.launch.progress import Progress
 from beam_jobs.launch.request import Request
 from beam_jobs.pipeline import write_dataset
@@ -65,10 +65,11 @@ class Cluster:
         result: Any = None
         try:
             result = self._pipeline.run()
-            if callable(job_id := getattr(result, "job_id", None)) and result.has_job:
-                progress.say(f"Dataflow runs it as job {job_id()}.")
             with _watching(job, progress):
-                state = result.wait_until_finish()
+                if getattr(result, "has_job", False):
+                    state = dataflow.wait_for(result, self._pipeline.options, progress)
+                else:
+                    state = result.wait_until_finish()
         except Exception as error:
             logging.getLogger(__name__).info("The runner's error in full:", exc_info=True)
             raise from_runner(error) from error
@@ -89,6 +90,11 @@ def from_runner(error: Exception) -> BuildError:
     if isinstance(error, grpc.FutureTimeoutError):
         return BuildError(
             "The job server did not answer. Check that it runs, at the address in --job_endpoint."
+        )
+    if isinstance(error, grpc.RpcError):
+        return BuildError(
+            "The job server cannot be reached, and the job may still be running with nothing "
+            "holding OUT. Let it end, or cancel it on the cluster, before you build there again."
         )
     if found := _OUR_ERROR.findall(text):
         name, message = found[-1]

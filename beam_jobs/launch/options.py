@@ -12,6 +12,7 @@ from beam_jobs.launch.request import Request
 from readers import io as storage
 from readers.io.settings import SECRET_FLAGS
 
+_TESTED_FLINK = "1.20"
 _IN_PROCESS_RUNNERS = ("Direct", "FnApi", "Interactive")
 
 
@@ -25,6 +26,8 @@ def make_pipeline(flags: Sequence[str]) -> beam.Pipeline:
         _check_dataflow(options)
     elif runner.lower().startswith("portable"):
         _check_job_server(options)
+    if "flink" in runner.lower() and not any(flag.startswith("--flink_version") for flag in flags):
+        options.view_as(views.FlinkRunnerOptions).flink_version = _TESTED_FLINK
     try:
         return beam.Pipeline(options=options)
     except (ValueError, ImportError) as error:

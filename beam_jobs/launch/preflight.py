@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from beam_jobs.augment import check_for_kind
 from beam_jobs.dataset import folder
-from beam_jobs.dataset.freshness import occupied
+from beam_jobs.dataset.freshness import occupied, unread_inputs
 from beam_jobs.launch.progress import Progress
 from beam_jobs.launch.request import Request
 from beam_jobs.model import Kind, Notice
@@ -23,7 +23,7 @@ from readers.format.manifest import Manifest
 def open_out(request: Request, job: Job, progress: Progress) -> tuple[Job, Manifest | None, bool]:
     """With OUT held: the job in full, OUT's manifest, and whether a journal was just finished."""
     finished_journal = folder.finish_journal(job.out, job.work)
-    old = folder.read_manifest(job.out)
+    old = folder.read_manifest(job.out, may_be_cut=request.overwrite)
     inherited = old["recipe"] if old and request.update else {}
     recipe = request.recipe or Recipe.from_dict(apply_settings(inherited, request.settings))
     if inherited:
@@ -37,6 +37,8 @@ def open_out(request: Request, job: Job, progress: Progress) -> tuple[Job, Manif
         keys = changed_keys(recipe, Recipe.from_dict(old["recipe"]))
         if keys:
             raise occupied(request.out, f"another recipe ({', '.join(keys)})")
+        if unread_inputs(job.out, old):
+            job = dataclasses.replace(job, update=True, is_retry=True)
     return dataclasses.replace(job, recipe=recipe), old, finished_journal
 
 

@@ -6,8 +6,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from beam_jobs.encoding import STRAY_BYTE
 from beam_jobs.errors import UsageError
 from beam_jobs.recipe import Recipe
+from beam_jobs.wording import printable
 from beam_jobs.workdir.job import WORK_FOLDER, Job
 from readers import io as storage
 from readers.format.manifest import Manifest
@@ -57,6 +59,11 @@ def check_request(request: Request) -> None:
         raise UsageError(f"--workers must be from 1 to 1,024, not {request.workers}.")
     if not request.out:
         raise UsageError("OUT is empty. Name a folder for the dataset.")
+    if STRAY_BYTE.search(out := storage.absolute(request.out)):
+        raise UsageError(
+            f"OUT, {printable(out)}, has a byte that is not UTF-8, and TensorFlow cannot open such "
+            "a path. Choose another name, or rename the folder."
+        )
     split, _, path = request.out.partition("=")
     if split.isidentifier() and path and os.path.exists(path) and not os.path.exists(request.out):
         raise UsageError(f"{request.out} reads as a SOURCE. Add a folder after it, as OUT.")

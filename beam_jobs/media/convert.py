@@ -8,7 +8,13 @@ from xxhash import xxh3_64_intdigest
 
 from beam_jobs.errors import Rejected
 from beam_jobs.media.medium import MEDIA, Outcomes, Skipped, medium_of
-from beam_jobs.media.sniff import HEAD_BYTES, KIND_OF_FORMAT, kind_of_name, sniff_format
+from beam_jobs.media.sniff import (
+    HEAD_BYTES,
+    KIND_OF_FORMAT,
+    kind_of_name,
+    sniff_format,
+    unread_format,
+)
 from beam_jobs.model import READ_WHOLE_BYTES, Input
 from beam_jobs.recipe import Recipe
 
@@ -95,6 +101,8 @@ def _skip_other(item: Input, head: bytes, file_format: str, recipe: Recipe) -> S
     start = head[:256].lstrip().lower()
     if not head:
         reason = "empty: the file has no bytes"
+    elif unread := unread_format(head, item.path or item.source):
+        reason = unread
     elif file_format:
         reason = f"an archive ({file_format}), not audio or an image. Unpack it first"
     elif start.startswith(b"version https://git-lfs"):

@@ -1,9 +1,14 @@
 """What one input may cost. Each limit is checked from a header, before the memory is spent."""
 
-from beam_jobs.errors import Rejected
+import math
+
+from beam_jobs.errors import Rejected, UsageError
+from beam_jobs.recipe import Recipe
+from beam_jobs.wording import sized
 
 MAX_PIXELS = 150_000_000
 MAX_IMAGE_FILE_BYTES = 1_000_000_000
+MAX_DECODED_BYTES = 600_000_000
 MAX_RECORD_BYTES = 256_000_000
 MAX_CLIP_S = 1800
 MAX_CHANNELS = 256
@@ -26,6 +31,36 @@ def check_image_file(size_bytes: int) -> None:
         raise Rejected(
             f"too large: {size_bytes:,} bytes, and the limit for an image file is "
             f"{MAX_IMAGE_FILE_BYTES:,}. Shrink it, or cut it into tiles"
+        )
+
+
+def check_decoded(size_bytes: int) -> None:
+    if size_bytes > MAX_DECODED_BYTES:
+        raise Rejected(
+            f"too large: {size_bytes:,} bytes once decoded, and the limit is "
+            f"{MAX_DECODED_BYTES:,}. Cut it into tiles"
+        )
+
+
+def check_recipe(recipe: Recipe) -> None:
+    """Refuses a fixed size that no record may have."""
+    audio, image = recipe.audio, recipe.image
+    key, seconds = (
+        ("window_s", audio.window_s) if audio.window_s else ("duration_s", audio.duration_s)
+    )
+    each_s = audio.sample_rate_hz * audio.channels * (2 if audio.encoding == "pcm16" else 4)
+    if (size_bytes := (seconds or 0) * each_s) > MAX_RECORD_BYTES:
+        raise UsageError(
+            f"audio.{key} = {seconds:g} makes each record {sized(size_bytes)}, and the limit is "
+            f"{sized(MAX_RECORD_BYTES)}. It counts seconds, not samples: lower it."
+        )
+    pixels = math.prod(image.size_px or ())
+    if pixels > MAX_PIXELS or (
+        image.encoding == "raw" and pixels * image.channels > MAX_RECORD_BYTES
+    ):
+        raise UsageError(
+            f"image.size_px makes each image {pixels:,} pixels, and the limits are {MAX_PIXELS:,} "
+            f"pixels and {sized(MAX_RECORD_BYTES)} for a record. Lower it."
         )
 
 

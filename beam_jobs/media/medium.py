@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, BinaryIO, Literal
 
-from beam_jobs.model import Features, Input, Kind, Measures, Notice
+from beam_jobs.model import Features, Input, Kind, Measures, Notice, Remark
 from beam_jobs.recipe import Recipe
 from beam_jobs.wording import counted
 
@@ -58,6 +58,15 @@ class Measured:
     first_source: Callable[["np.ndarray"], str]
     """Of the examples for which a condition holds."""
 
+    def having(self, remark: Remark) -> "np.ndarray":
+        return self.column("remarks") & remark.value != 0
+
+    def told(self, level: Any, remark: Remark, words: str) -> Iterator[Notice]:
+        """A notice of the examples that have the remark, who stand for "{}" in `words`."""
+        if (where := self.having(remark)).any():
+            which = f"{self.share(where)}, such as {self.first_source(where)}"
+            yield Notice(level, str(remark.name), words.replace("{}", which))
+
     def share(self, where: "np.ndarray") -> str:
         return f"{int(where.sum()):,} of {counted(len(where), self.noun)}"
 
@@ -78,6 +87,13 @@ class Medium(abc.ABC):
         self, file: BinaryIO, head: bytes, format_: str, inputs: Sequence[Input], recipe: Recipe
     ) -> Outcomes:
         """Decodes the file of `inputs` once. Raises `Rejected` for a fault of the file."""
+
+    @abc.abstractmethod
+    def estimate(self, item: Input, recipe: Recipe) -> tuple[int, float]:
+        """About how many examples the input gives, and the least that each takes in bytes.
+
+        No more is decoded than a header. Raises `Rejected` or `OSError` as `convert` does.
+        """
 
     @abc.abstractmethod
     def decode(self, features: Features, recipe: Recipe) -> Any:

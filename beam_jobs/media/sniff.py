@@ -21,6 +21,18 @@ _EXTENSIONS: dict[FileKind, str] = {
 KIND_OF_FORMAT = {name: kind for kind, names in _FORMATS.items() for name in names.split()}
 _KIND_OF_EXTENSION = {name: kind for kind, names in _EXTENSIONS.items() for name in names.split()}
 
+NOT_READ = "which shardwright does not read"
+_UNREAD = {
+    "dcm dicom ima": ("DICOM", "Convert it to 16-bit PNG or TIFF, and set image.range"),
+    "nii mha mhd nrrd": ("a medical volume", "Save its slices as 16-bit PNG or TIFF"),
+    "npy npz mat h5 hdf5 fits": ("a file of arrays", "Save them as WAV, PNG or TIFF"),
+    "cr2 cr3 nef arw raf orf rw2": ("a camera's raw file", "Develop it into JPEG or TIFF"),
+    "psd exr hdr svg": ("a kind of picture", "Export it as PNG or TIFF"),
+    "avi mov wmv flv mpg mpeg": ("a kind of video", "Extract its frames or its sound"),
+    "mid midi": ("MIDI", "Render it as WAV"),
+}
+_UNREAD_BY_EXTENSION = {name: words for names, words in _UNREAD.items() for name in names.split()}
+
 _SIGNATURES = re.compile(
     rb"""(?P<wav>(?:RIFF|RIFX|RF64|BW64)....WAVE)
     |(?P<jpeg>\xff\xd8\xff)
@@ -71,6 +83,13 @@ def kind_of_name(name: str) -> FileKind | None:
     """The kind that a file's extension promises."""
     _, dot, extension = name.rpartition(".")
     return _KIND_OF_EXTENSION.get(extension.lower()) if dot else None
+
+
+def unread_format(head: bytes, name: str) -> str:
+    """For media in a format that has no decoder here, what it is and what to do. Else ""."""
+    extension = name.lower().removesuffix(".gz").rpartition(".")[2]
+    words = _UNREAD_BY_EXTENSION.get("dcm" if head[128:132] == b"DICM" else extension)
+    return f"{words[0]}, {NOT_READ}. {words[1]}" if words else ""
 
 
 def sniff_format(head: bytes) -> str:

@@ -6,10 +6,13 @@ from collections import Counter
 from typing import cast
 
 import numpy as np
+import pyarrow.compute as pc
 
 from beam_jobs.errors import BuildError, UsageError
 from beam_jobs.media.medium import medium_of
+from beam_jobs.media.sniff import NOT_READ
 from beam_jobs.model import Kind, Status
+from beam_jobs.plan import columns
 from beam_jobs.plan.ledger import Ledger
 from beam_jobs.recipe import Recipe
 from beam_jobs.wording import counted
@@ -79,6 +82,17 @@ def check_rejections(ledger: Ledger, recipe: Recipe) -> None:
     )
 
 
+def tell_of_unread_formats(ledger: Ledger) -> None:
+    """Files that are ignored as no media, although they are some."""
+    unread = columns.numbers(pc.match_substring(ledger.rows["reason"], NOT_READ))[ledger.first_row]
+    if len(inputs := np.flatnonzero(unread & (ledger.status == Status.ignored))):
+        source, reason = _explain(ledger, inputs[:1])[0]
+        tell = ledger.warn if 10 * len(inputs) > ledger.kept.sum() else ledger.note
+        tell(
+            "unread_format", f"Left out: {counted(len(inputs), 'file')} such as {source}, {reason}."
+        )
+
+
 def _explain(ledger: Ledger, inputs: np.ndarray) -> list[tuple[str, str]]:
     found = zip(
         inputs.tolist(), ledger.pick("source", inputs), ledger.pick("reason", inputs), strict=True
@@ -91,7 +105,7 @@ def _commonest_reasons(ledger: Ledger, inputs: np.ndarray) -> str:
     causes: Counter[str] = Counter()
     example: dict[str, str] = {}
     for source, reason in sorted(_explain(ledger, inputs)):
-        cause = re.sub(r"\S*(?:[\d/]|\.\w)\S*", "", reason)
+        cause = " ".join(word for word in reason.split() if not re.search(r"[\d/]|\.\w", word))
         causes[cause] += 1
         example.setdefault(cause, f"{source}: {reason}")
     return "\n".join(

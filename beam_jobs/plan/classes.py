@@ -57,7 +57,9 @@ def natural_key(name: str) -> tuple:
     return tuple(int(part) if i % 2 else part for i, part in enumerate(parts)), name
 
 
-def find_classes(ledger: Ledger, recipe: Recipe, earlier: Sequence[str]) -> Labelling:
+def find_classes(
+    ledger: Ledger, recipe: Recipe, earlier: Sequence[str], declared: Sequence[str] = ()
+) -> Labelling:
     """Numbers the classes, and rejects inputs whose class `source.classes` does not list."""
     fixed = recipe.source.classes
     if fixed is not None and list(fixed[: len(earlier)]) != list(earlier):
@@ -69,6 +71,8 @@ def find_classes(ledger: Ledger, recipe: Recipe, earlier: Sequence[str]) -> Labe
         return _of_masks(ledger, recipe, earlier)
 
     task, owners, codes, names = _read_labels(ledger)
+    if "-1" in names and "-1" not in [*earlier, *declared, *(fixed or ())]:
+        owners, codes = _without_minus_one(ledger, owners, codes, names, fixed is not None)
     usable = ledger.kept[owners]
     found = [names[code] for code in np.flatnonzero(np.bincount(codes[usable]))]
     if not found:
@@ -84,8 +88,8 @@ def find_classes(ledger: Ledger, recipe: Recipe, earlier: Sequence[str]) -> Labe
             f"The labels make {len(found):,} classes, and the limit is {MAX_CLASSES:,}. If they "
             "are names or measurements, store them with columns.keep and set columns.label=false."
         )
-    new = set(found).difference(earlier)
-    classes = [*earlier, *sorted(new, key=natural_key)] if fixed is None else list(fixed)
+    known = dict.fromkeys([*earlier, *declared])
+    classes = list(fixed or [*known, *sorted(set(found).difference(known), key=natural_key)])
     id_of = {name: id_ for id_, name in enumerate(classes)}
     ids = np.array([id_of.get(name, -1) for name in names], np.int32)[codes]
 
@@ -104,10 +108,52 @@ def find_classes(ledger: Ledger, recipe: Recipe, earlier: Sequence[str]) -> Labe
     usable = ledger.kept[owners]
     owners, ids = owners[usable], ids[usable]
     if task == "labels":
-        owners, ids = _distinct_pairs(owners, ids)
+        _refuse_vectors(ledger, owners, found, len(classes), fixed is not None)
+        owners, ids = distinct_pairs(owners, ids)
     labelling = Labelling(task, classes, owners, ids)
     _review(ledger, labelling, sorted({*found, *classes}))
     return labelling
+
+
+def _without_minus_one(
+    ledger: Ledger, owners: np.ndarray, codes: np.ndarray, names: list[str], is_fixed: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Many tools write -1 for no label. It is a class beside 1 alone, or on a scale."""
+    is_minus = codes == names.index("-1")
+    others = {names[code] for code in count_distinct(codes[~is_minus])[0]}
+    splits = ledger.named_split[owners]
+    is_apart = not np.isin(splits[is_minus], splits[~is_minus]).any()
+    if not (is_fixed or is_apart):
+        if others == {"1"} or any(re.fullmatch(r"-[\d.]+", name) for name in others):
+            return owners, codes
+        if others <= {"0", "1"}:
+            ledger.warn(
+                "minus_one",
+                "The label -1 is taken as a class, and so has the id 0. If it means unlabelled, "
+                f"set source.classes = {sorted(others)}. If it is a class, list it there too.",
+            )
+            return owners, codes
+    ledger.note(
+        "minus_one",
+        'The label -1 is taken as unlabelled. If it is a class, list "-1" in source.classes.',
+    )
+    return owners[~is_minus], codes[~is_minus]
+
+
+def _refuse_vectors(
+    ledger: Ledger, owners: np.ndarray, found: list[str], count: int, is_fixed: bool
+) -> None:
+    """Vectors that came from code, where no one row shows what they are."""
+    if {name.lower() for name in found} not in ({"0", "1"}, {"false", "true"}):
+        return
+    sizes = np.bincount(owners)
+    sizes = sizes[sizes > 0]
+    if np.mean(sizes == 2) > 0.75 and not (is_fixed and count == 2):
+        raise BuildError(
+            f"Nearly every input has both the labels {found[0]} and {found[1]}, as "
+            f"{ledger.source_of(owners[0])} does. If they are multi-hot vectors, name each "
+            "position in source.classes, by words. If not, list just those two there."
+        )
 
 
 def _read_labels(ledger: Ledger) -> tuple[Task, np.ndarray, np.ndarray, list[str]]:
@@ -140,7 +186,12 @@ def _list_items(ledger: Ledger, column: str) -> tuple[np.ndarray, np.ndarray, np
     return sizes, np.repeat(np.arange(len(ledger), dtype=np.int32), sizes), spans(starts, sizes)
 
 
-def _distinct_pairs(owners: np.ndarray, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def has_list(ledger: Ledger) -> np.ndarray:
+    """Whether each input has a list of labels, be it empty."""
+    return columns.numbers(pc.is_valid(ledger.rows["labels"]))[ledger.first_row]
+
+
+def distinct_pairs(owners: np.ndarray, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     pairs = count_distinct(owners.astype(np.int64) << 32 | ids)[0]
     return (pairs >> 32).astype(np.int32), pairs.astype(np.int32)
 
@@ -166,7 +217,7 @@ def _of_masks(ledger: Ledger, recipe: Recipe, earlier: Sequence[str]) -> Labelli
                 f"{len(classes) - 1}: name it, or set mask.values or mask.ignore_index",
             )
     usable = ledger.kept[owners]
-    return Labelling("mask", classes, *_distinct_pairs(owners[usable], ids[usable]))
+    return Labelling("mask", classes, *distinct_pairs(owners[usable], ids[usable]))
 
 
 def _review(ledger: Ledger, labelling: Labelling, names: list[str]) -> None:
@@ -185,7 +236,7 @@ def _review(ledger: Ledger, labelling: Labelling, names: list[str]) -> None:
         )
 
     lone = np.count_nonzero(np.bincount(labelling.ids) == 1)
-    if lone >= 20 and lone > len(labelling.ids) / 2:
+    if lone >= 8 and lone > len(labelling.ids) / 2:
         ledger.warn(
             "rare_classes",
             f"{lone:,} of {len(labelling.classes):,} classes have a single input. If the labels "
@@ -201,6 +252,13 @@ def _review(ledger: Ledger, labelling: Labelling, names: list[str]) -> None:
         ledger.named_split[labelling.owners] + 1, minlength=len(ledger.named_splits) + 1
     )
     usual = ledger.held_out & (labelled_splits[ledger.named_split + 1] == 0)
+    if labelling.task == "labels" and (none := bare & ~usual & has_list(ledger)).any():
+        ledger.note(
+            "no_labels",
+            f"An empty list of labels means none of the classes, for "
+            f"{counted(int(none.sum()), 'input')} such as {ledger.source_of(none.argmax())}.",
+        )
+        bare &= ~none
     stored_as = "label -1" if labelling.task == "label" else "an empty list of labels"
     for inputs, tell in [(bare & usual, ledger.note), (bare & ~usual, ledger.warn)]:
         if inputs.any():

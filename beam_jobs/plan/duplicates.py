@@ -1,6 +1,6 @@
 """Inputs with the same decoded content: duplicates, conflicts and leaks."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +12,7 @@ from beam_jobs.plan.ledger import TRAIN, Ledger
 from beam_jobs.plan.reduced import ContentHash, replace_hashes
 from beam_jobs.plan.runs import find_runs, repeated
 from beam_jobs.recipe import Recipe
-from beam_jobs.wording import counted
+from beam_jobs.wording import counted, listed
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ def drop_duplicates(
     if not len(inputs):
         return Copies(inputs, inputs)
     inputs = ledger.by_source(inputs)
-    label = _label_signatures(ledger, labelling, inputs)
+    label = label_signatures(ledger, labelling, inputs)
     # A labelled copy is worth more than an unlabelled one, whatever their names.
     order = np.lexsort((label == 0, low[inputs], high[inputs]))
     inputs, label = inputs[order], label[order]
@@ -74,8 +74,13 @@ def drop_duplicates(
     dropping = recipe.source.duplicates == "drop"
     _tell_of_copies(ledger, sources, status, other, dropping)
     _tell_of_held_out(ledger, inputs[held_out], leader[held_out], label[held_out])
+    disputed = (
+        (status == Status.leak) & (label != label[other]) & (label != 0) & (label[other] != 0)
+    )
+    names = _label_names(labelling, inputs)
+    _tell_of_disputed_leaks(ledger, sources, names, np.flatnonzero(disputed), other)
     if dropping:
-        _record(ledger, labelling, inputs, sources, status, other)
+        _record(ledger, inputs, sources, names, status, other, disputed)
         _warn_of_lost_columns(ledger, recipe, inputs, sources, status, other)
     stays = ledger.kept[inputs]
     inputs, leader = inputs[stays], leader[stays]
@@ -84,7 +89,7 @@ def drop_duplicates(
     return Copies(inputs[inputs != originals], originals[inputs != originals])
 
 
-def _label_signatures(ledger: Ledger, labelling: Labelling, inputs: np.ndarray) -> np.ndarray:
+def label_signatures(ledger: Ledger, labelling: Labelling, inputs: np.ndarray) -> np.ndarray:
     """Equal for equal labels, sets of labels or masks. 0 for none."""
     if labelling.task == "mask":
         return ledger.numbers("mask_hash")[inputs]
@@ -96,29 +101,57 @@ def _label_signatures(ledger: Ledger, labelling: Labelling, inputs: np.ndarray) 
     return signatures[inputs]
 
 
+def _label_names(labelling: Labelling, inputs: np.ndarray) -> Callable[[int], str]:
+    """What the input at a place is labelled, in words."""
+
+    def words(place: int) -> str:
+        if labelling.task == "mask":
+            return "has another mask"
+        start, stop = np.searchsorted(owners, [inputs[place], inputs[place] + 1])
+        return f"is labelled {listed([labelling.classes[id_] for id_ in ids[start:stop]])}"
+
+    order = np.argsort(labelling.owners, kind="stable")
+    owners, ids = labelling.owners[order].astype(inputs.dtype), labelling.ids[order]
+    return words
+
+
 def _record(
     ledger: Ledger,
-    labelling: Labelling,
     inputs: np.ndarray,
     sources: list[str],
+    names: Callable[[int], str],
     status: np.ndarray,
     other: np.ndarray,
+    disputed: np.ndarray,
 ) -> None:
     ledger.status[inputs] = status
-    labels = labelling.single(len(ledger))[inputs]
     for place in np.flatnonzero(status != Status.kept).tolist():
         input_, original = int(inputs[place]), int(other[place])
         reason = f"same content as {sources[original]}"
         if status[place] == Status.leak:
             reason += f", which is in {ledger.named_splits[ledger.named_split[inputs[original]]]}"
-        elif status[place] == Status.conflict and labelling.task == "label":
-            reason += f", which is labelled {labelling.classes[labels[original]]}"
+            reason += f" and {names(original)}: the labels differ" if disputed[place] else ""
         elif status[place] == Status.conflict:
-            reason += (
-                f", which has {'another mask' if labelling.task == 'mask' else 'other labels'}"
-            )
+            reason += f", which {names(original)}"
         ledger.reasons[input_] = reason
         ledger.others[input_] = sources[original]
+
+
+def _tell_of_disputed_leaks(
+    ledger: Ledger,
+    sources: list[str],
+    names: Callable[[int], str],
+    places: np.ndarray,
+    other: np.ndarray,
+) -> None:
+    if len(places):
+        one, held = places[0], other[places[0]]
+        ledger.warn(
+            "conflict",
+            f"Found {counted(len(places), 'input')} in {TRAIN} with the same content as a held-out "
+            f"one, under a different label: {sources[one]} {names(one)}, and {sources[held]} "
+            f"{names(held)}. Check the held-out label, which stays as it is.",
+        )
 
 
 def _tell_of_copies(

@@ -1,6 +1,6 @@
 """The planning steps in order, and their result."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -8,7 +8,12 @@ import numpy as np
 import pyarrow as pa
 
 from beam_jobs.model import Kind, Notice, Status
-from beam_jobs.plan.admission import check_rejections, find_kind, require_inputs
+from beam_jobs.plan.admission import (
+    check_rejections,
+    find_kind,
+    require_inputs,
+    tell_of_unread_formats,
+)
 from beam_jobs.plan.classes import Labelling, Task, find_classes
 from beam_jobs.plan.duplicates import drop_duplicates
 from beam_jobs.plan.groups import link_inputs
@@ -23,6 +28,7 @@ from beam_jobs.plan.near_duplicates import (
 )
 from beam_jobs.plan.records import Records, Shard, plan_records
 from beam_jobs.plan.reduced import ContentHash
+from beam_jobs.plan.repeated_rows import merge_rows
 from beam_jobs.plan.runs import spans
 from beam_jobs.plan.splits import Splits, assign_splits
 from beam_jobs.recipe import Recipe
@@ -76,6 +82,7 @@ def plan_dataset(
     rows: pa.Table,
     recipe: Recipe,
     *,
+    declared: Sequence[str] = (),
     previous: Previous | None = None,
     full_hashes: Mapping[ContentHash, ContentHash] | None = None,
 ) -> Plan:
@@ -83,6 +90,7 @@ def plan_dataset(
 
     Args:
         rows: Ingest's rows, in `row_schema()`.
+        declared: The classes that the sources declare, in their order.
         previous: What an earlier version decided, for an update.
         full_hashes: What replaces each hash that `needing_full_hash` gave.
 
@@ -91,9 +99,11 @@ def plan_dataset(
     """
     ledger = open_ledger(rows)
     kind = find_kind(ledger)
-    labelling = find_classes(ledger, recipe, previous.classes if previous else [])
+    labelling = find_classes(ledger, recipe, previous.classes if previous else [], declared)
     check_rejections(ledger, recipe)
+    tell_of_unread_formats(ledger)
 
+    labelling = merge_rows(ledger, labelling, recipe)
     repeats = drop_duplicates(ledger, labelling, recipe, full_hashes or {})
     require_inputs(ledger)
     near = find_near_duplicates(ledger, repeats, recipe)

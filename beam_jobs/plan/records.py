@@ -173,7 +173,7 @@ def _count_shards(
     """The shards of each split, given its records and bytes. None is empty."""
     asked = recipe.shards.count
     if asked is None:
-        limit = recipe.shards.size_mb * 1e6
+        limit = max(recipe.shards.size_mb * 1e6, 1)
         counts = {name: math.ceil(size / limit) for name, (_, size) in totals.items()}
         if TRAIN in counts:
             counts[TRAIN] = max(counts[TRAIN], SMALL_TRAIN_SHARDS)

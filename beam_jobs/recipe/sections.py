@@ -17,6 +17,8 @@ _SHARES = Limit(
     "a table of shares above 0", lambda t: min(t.values(), default=-1) >= 0 and any(t.values())
 )
 _POWER = Limit('"uniform", a power from 0 to 1, or a table of shares', lambda n: 0 <= n <= 1)
+_RISING = Limit("[low, high], with low below high", lambda ends: ends[0] < ends[1])
+_BANDS = Limit("one band for grey, or three for red, green and blue", lambda b: len(b) in (1, 3))
 _Seconds = Annotated[float | None, between(0.001, 86_400)]
 _Target = Literal["uniform"] | Annotated[float, _POWER] | Annotated[dict[str, float], _SHARES]
 _Buckets = Annotated[int, Limit("2 or more", lambda count: count >= 2)]
@@ -41,10 +43,10 @@ class Source:
 class Columns:
     path: str | None = None
     label: str | Literal[False] | None = None
-    labels: str | None = None
-    group: str | None = None
+    labels: str | Annotated[tuple[str, ...], _DISTINCT] | None = None
+    group: str | Literal[False] | None = None
     split: str | Literal[False] | None = None
-    mask: str | None = None
+    mask: str | Literal[False] | None = None
     start_s: str | None = None
     end_s: str | None = None
     keep: dict[str, KeptType] = field(default_factory=dict)
@@ -77,6 +79,8 @@ class Image:
     channels: Literal[1, 3] = 3
     encoding: Literal["auto", "jpeg", "png", "raw"] = "auto"
     quality: Annotated[int, between(1, 100)] = 90
+    range: Annotated[tuple[float, float] | None, _RISING] = None
+    bands: Annotated[tuple[Annotated[int, between(0, 9999)], ...] | None, _BANDS] = None
 
 
 @dataclass(frozen=True)
@@ -84,6 +88,7 @@ class Mask:
     values: dict[str, _MaskId] | None = None
     """From a grey value or palette index in decimal ("255"), or a colour ("#800000"), to an id."""
     ignore_index: _MaskId | None = None
+    orientation: Literal["stored", "upright"] | None = None
 
 
 @dataclass(frozen=True)

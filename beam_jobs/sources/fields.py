@@ -7,11 +7,12 @@ from typing import Any
 
 from beam_jobs.errors import BuildError, Rejected
 from beam_jobs.model import Input
-from beam_jobs.sources import cells
+from beam_jobs.sources import cells, multi_hot
 from beam_jobs.sources.finder import Finder
-from beam_jobs.sources.names import SPLIT_RULE, composed, quoted, split_name
+from beam_jobs.sources.names import SPLIT_RULE, composed, flagged_splits, quoted, split_name
 from beam_jobs.sources.roles import Role, Roles, Row
 
+_MAX_NAME_CHARS = 1_000_000
 _SHEET_ERRORS = {"#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!"}
 # Text pasted from a web page or a chat brings marks that have no width.
 _UNSEEN = "\u200b\u200e\u200f\u202a\u202c\u2060\ufeff"
@@ -22,10 +23,15 @@ class FieldReader:
     finder: Finder
     split: str | None
     """That of the whole source, which overrules a row's."""
-    classes: frozenset[str]
+    classes: dict[str, None]
+    """`source.classes`, in order."""
     is_table: bool
     """Only a table's "1.0" is "1". A folder of that name means it."""
     label_separator: str | None = None
+    positions: tuple[str, ...] = ()
+    """Where the labels are multi-hot vectors, the class of each position."""
+    is_one_hot: bool = False
+    """No vector or row of class columns sets more than one."""
     has_semicolons: bool = False
     """Spreadsheets part cells with these where the comma is the decimal mark."""
     decimal_mark: Callable[[str, str, str], str] | None = None
@@ -38,15 +44,13 @@ class FieldReader:
             if "start_s" in given or "end_s" in given:
                 start = self._seconds(item, row, given, name := "start_s")
                 _fill_segment(item, start, self._seconds(item, row, given, name := "end_s"))
-            if role := given.get(name := "label"):
-                item.label = self._one_label(role, row)
-            if role := given.get(name := "labels"):
-                item.labels = self._labels(role.cell(row))
+            name = "label" if "label" in given else "labels"
+            self._fill_labels(item, row, roles)
             if role := given.get(name := "group"):
                 item.group = _label(role.text(row, tidy=tidy)) or None
             item.split = self.split
             if not self.split and (role := given.get(name := "split")):
-                item.split = _split(role.text(row, tidy=tidy), item)
+                item.split = _split(role.text(row, tidy=tidy), role.column, item)
             if roles.kept:
                 item.kept = {}
                 for feature, column, kept_type in roles.kept:
@@ -63,6 +67,19 @@ class FieldReader:
         except Rejected as error:
             raise Rejected(f"columns.{name}: {error}") from None
 
+    def _fill_labels(self, item: Input, row: Row, roles: Roles) -> None:
+        one, several = roles.given.get("label"), roles.given.get("labels")
+        if roles.class_columns:
+            item.labels = multi_hot.set_columns(row, roles.class_columns)
+        elif self.positions and (role := one or several):
+            if (cell := role.cell(row)) not in ("", None):
+                item.labels = multi_hot.set_classes(cell, self.positions)
+        else:
+            item.label = self._one_label(one, row) if one else None
+            item.labels = self._labels(several.cell(row)) if several else None
+        if self.is_one_hot:
+            item.label, item.labels = next(iter(item.labels or ()), None), None
+
     def _one_label(self, role: Role, row: Row) -> str | None:
         try:
             written = role.text(row)
@@ -77,9 +94,12 @@ class FieldReader:
             return None
         names = [cells.as_text(item) for item in cells.read_labels(cell, self.label_separator)]
         classes = self.classes
+        is_vector = len(names) == len(classes) and multi_hot.vector(names)
+        if is_vector and not any(cells.whole_number(name) in classes for name in names):
+            return multi_hot.set_classes(names, list(classes))
         if classes and len(names) == 1 and names[0] not in classes:
             words = names[0].split()
-            names = words if set(words) <= classes else names
+            names = words if set(words) <= classes.keys() else names
         names = [name if name in classes else cells.whole_number(name) for name in names]
         return tuple(dict.fromkeys(filter(None, map(_label, names))))
 
@@ -106,10 +126,17 @@ class FieldReader:
 def _label(text: str) -> str:
     if text in _SHEET_ERRORS:
         raise Rejected(f"{quoted(text)} is a spreadsheet's error, not a value")
+    if len(text) > _MAX_NAME_CHARS:
+        raise Rejected(
+            f"{quoted(text)} has {len(text):,} characters, and the limit is {_MAX_NAME_CHARS:,}. "
+            "Store long text with columns.keep"
+        )
     return composed(text).strip(_UNSEEN)
 
 
-def _split(text: str, item: Input) -> str | None:
+def _split(text: str, column: str | None, item: Input) -> str | None:
+    if (splits := flagged_splits(column or "")) and (is_set := multi_hot.flag(text)) is not None:
+        return splits[not is_set]
     if text and not split_name(text):
         raise BuildError(
             f"{item.origin or item.source}: {quoted(text)} cannot name a split. {SPLIT_RULE}. "

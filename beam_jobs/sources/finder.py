@@ -1,8 +1,10 @@
 """Finds the file that a row names, also without its extension or in another Unicode form."""
 
 import functools
+import itertools
 import posixpath
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from beam_jobs.errors import Rejected
@@ -26,6 +28,11 @@ class File:
     size_bytes: int = 0
     version: str = ""
     problem: str = ""
+
+
+def is_absolute(written: str) -> bool:
+    """On any system."""
+    return bool(re.match(r"[/\\]|[A-Za-z]:[/\\]|~/", written))
 
 
 def join(folder: str, written: str) -> str:
@@ -82,10 +89,31 @@ class Finder:
         self._files_may_appear = files_may_appear
         self._listings: dict[str, _Listing] = {}
         self._cached_files = 0
+        self._prefix = ""
+
+    def drop_prefix(self, written: Sequence[str]) -> str:
+        """Finds the start that absolute paths had on another machine, and from now on drops it."""
+        paths = [path.replace("\\", "/") for path in written]
+        if not paths or not all(map(is_absolute, paths)) or self._count_found(paths):
+            return ""
+        for slash in itertools.islice(re.finditer("/", paths[0]), 30):
+            self._prefix = paths[0][: slash.end()]
+            if 2 * self._count_found(paths) > len(paths):
+                return self._prefix
+        self._prefix = ""
+        return ""
+
+    def _count_found(self, paths: Sequence[str]) -> int:
+        return sum(not self.find(path).problem for path in paths)
+
+    def folder_of(self, file: File) -> str:
+        """As a path would be written to reach it."""
+        folder = posixpath.dirname(file.path) + "/"
+        return folder.removeprefix(f"{self._start}/").removesuffix("/") or "."
 
     def find(self, written: str, *, is_mask: bool = False) -> File:
         """A file that is not there comes back with a `problem`."""
-        path = join(self._start, written.replace("\\", "/"))
+        path = join(self._start, written.replace("\\", "/").removeprefix(self._prefix))
         if storage.is_remote(path) and not path.startswith(_STORES):
             url = _SECRETS_IN_URL.sub("", path)
             return File(url, url, problem="only s3:// and gs:// URLs are read; download it")

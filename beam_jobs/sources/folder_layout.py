@@ -6,10 +6,18 @@ from dataclasses import replace
 
 from beam_jobs.model import Notice
 from beam_jobs.recipe import Recipe
-from beam_jobs.sources.names import as_utf8, is_junk, is_usual_split, quoted, quoted_list
+from beam_jobs.sources.names import (
+    as_utf8,
+    is_junk,
+    is_usual_split,
+    quoted,
+    quoted_list,
+    split_name,
+)
 from beam_jobs.sources.parts import Part
 from beam_jobs.sources.patterns import Exclusions
 from beam_jobs.sources.tables import names_files
+from beam_jobs.sources.tables.grid import is_media_name
 from beam_jobs.sources.walk import METADATA_NAMES, TABLE_ENDINGS, Names, likely_kind, names_in, walk
 
 # With more folders than this, they are classes, and are not looked into one by one.
@@ -21,6 +29,7 @@ _LIKE_A_SPLIT = re.compile(
     re.IGNORECASE,
 )
 _LIKE_MASKS = re.compile(r"masks?|labels?|annotations?|segmentations?|gt", re.IGNORECASE)
+_LABEL_LIST = re.compile(r".*(?:label|list|anno|target).*\.txt", re.IGNORECASE)
 _LIKE_IMAGES = re.compile(r"images?|imgs?|frames?", re.IGNORECASE)
 
 Inner = dict[str, Names]
@@ -35,8 +44,10 @@ def cut_folder(whole: Part, top: Names, recipe: Recipe, notices: list[Notice]) -
     if is_few:
         folders = [name for name in folders if _holds_media(whole, f"{name}/", exclusions)]
     inner = {name: names_in(f"{whole.root}/{name}") for name in folders} if is_few else {}
+    doubled = {name: same for name in inner if (same := _namesake(name, inner[name]))}
+    beneath = inner | {n: names_in(f"{whole.root}/{n}/{same}") for n, same in doubled.items()}
     if not recipe.source.pattern:
-        whole = replace(whole, levels=_levels(folders, inner, recipe))
+        whole = replace(whole, levels=_levels(folders, beneath, recipe), doubled=tuple(doubled))
     if whole.split and "split" in whole.levels and len(folders) > 1:
         message = (
             f"{as_utf8(whole.root)} has split folders ({quoted_list(folders)}), but all of it goes "
@@ -49,7 +60,7 @@ def cut_folder(whole: Part, top: Names, recipe: Recipe, notices: list[Notice]) -
         n: _metadata_table(replace(whole, folder=f"{n}/"), inner[n].files, recipe) for n in inner
     }
     if not recipe.source.pattern and not any(tables.values()):
-        notices += _doubts(whole, folders, files, inner, recipe)
+        notices += _doubts(whole, folders, files, beneath, recipe)
     if recipe.columns.mask and not any(tables.values()):
         return [whole]
     parts = [replace(whole, deep=False)] if files else []
@@ -77,6 +88,13 @@ def _holds_media(whole: Part, folder: str, exclusions: Exclusions) -> bool:
         in ("audio", "image")
         for count, file in enumerate(files)
     )
+
+
+def _namesake(name: str, within: Names) -> str | None:
+    """The folder of the same name, where that holds all of this one's media."""
+    folders = [folder for folder in within.folders if not is_junk(folder)]
+    is_alone = len(folders) == 1 and not any(map(is_media_name, within.files))
+    return folders[0] if is_alone and split_name(folders[0]) == (split_name(name) or "") else None
 
 
 def _classes_within(folders: list[str], inner: Inner) -> set[str]:
@@ -124,10 +142,11 @@ def _doubts(
         )
         yield Notice("warning" if _classes_within(splits, inner) else "note", "layout", message)
     elif not has_splits and len(folders) == 1 and within:
+        lone = f"{folders[0]}/{folders[0]}" if whole.doubled else folders[0]
         message = (
-            f"{root}: all its media is in {quoted(folders[0])}, which is read as the only class. "
+            f"{root}: all its media is in {quoted(lone)}, which is read as the only class. "
             f"If the folders in there ({quoted_list(sorted(within), 3)}) are the classes or "
-            f"splits, give {root}/{as_utf8(folders[0])} as the source."
+            f"splits, give {root}/{as_utf8(lone)} as the source."
         )
         yield Notice("warning", "layout", message)
     elif not has_splits and within and all(map(is_usual_split, within)):
@@ -137,11 +156,18 @@ def _doubts(
         )
         yield Notice("warning", "layout", message)
     elif not has_splits and len(folders) > 1 and all(map(_LIKE_A_SPLIT.search, folders)):
-        rest = "{label}/**/*" if within else "*"
+        rest = "*/" * bool(whole.doubled) + ("{label}/**/*" if within else "*")
         message = (
             f"{root}: the folders {quoted_list(folders, 3)} are read as classes. If they are "
             "splits, give each as a source, as in train=FOLDER, or set "
             f'source.pattern = "{{split}}/{rest}".'
+        )
+        yield Notice("warning", "layout", message)
+    elif has_splits and len(within) == 1 and len(folders) > 1:
+        message = (
+            f"{root}: {quoted_list(within)} is read as the only class. If the classes are the "
+            'folders within it, set source.pattern = "{split}/*/{label}/**/*". If there are none, '
+            "set columns.label = false."
         )
         yield Notice("warning", "layout", message)
     classes = sorted(within) if has_splits else folders
@@ -153,7 +179,8 @@ def _doubts(
             f"If {quoted(masks)} holds masks, set columns.mask = {quoted(template)}."
         )
         yield Notice("warning", "layout", message)
-    tables = [n for n in files if n.lower().endswith(TABLE_ENDINGS) and not is_junk(n)]
+    tables = [n for n in files if n.lower().endswith(TABLE_ENDINGS) or _LABEL_LIST.fullmatch(n)]
+    tables = [name for name in tables if not is_junk(name)]
     if tables and len(within if has_splits else folders) < 2:
         message = (
             f"{root} holds {quoted_list(tables, 3)}, which is not read. If that is where the "

@@ -60,6 +60,14 @@ def split_name(text: str) -> str | None:
     return _SPLITS.get(text.lower(), text) if _SPLIT_NAME.fullmatch(text) else None
 
 
+@functools.lru_cache(maxsize=1024)
+def flagged_splits(column: str) -> tuple[str, str] | None:
+    """For a column such as "is_valid", the split of a row that is true, and of one that is not."""
+    match = re.fullmatch(r"(?:is|in|for)?(.+?)(?:set|split|image|img)?", column_key(column))
+    split = _SPLITS.get(match[1]) if match else None
+    return (split, "test" if split == "train" else "train") if split else None
+
+
 @functools.lru_cache(maxsize=4096)
 def column_key(name: str) -> str:
     """What "File Name", "file_name" and "fileName" have in common."""

@@ -22,9 +22,14 @@ class Part:
     """Whether the folders within `folder` belong to this part."""
     levels: tuple[str, ...] = ()
     """What the first folders of a relative path mean: "split", "label", or both."""
+    doubled: tuple[str, ...] = ()
+    """Top folders that hold only a folder of their own name, as unpacking leaves them."""
     out: str = ""
     most_files: int | None = None
     """For a preview: a local folder gives at most so many of its files, in a random order."""
 
     def folder_cells(self, name: str) -> dict[str, str]:
-        return dict(zip(self.levels, name.split("/")[:-1], strict=False))
+        folders = name.split("/")[:-1]
+        if folders and folders[0] in self.doubled:
+            del folders[1:2]
+        return dict(zip(self.levels, folders, strict=False))

@@ -1,12 +1,24 @@
 """What the user should know of a table's columns, and of its rows as a whole."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from beam_jobs.model import Input
-from beam_jobs.sources.names import quoted, quoted_list
+from beam_jobs.sources.names import column_key, quoted, quoted_list
 from beam_jobs.sources.row_reader import RowReader
 from beam_jobs.sources.source import Source
+
+_LOOKS_LIKE = {
+    "group": (
+        re.compile(r"(?:speaker|spk|patient|subject|participant)(?:id|name)?|(?:client|group)id"),
+        "its values span the splits, which flatters a test score",
+    ),
+    "mask": (
+        re.compile(r"(?:mask|seg|segmentation)(?:path|file|filename|filepath)"),
+        "the images have no masks",
+    ),
+}
 
 
 def chosen_columns(reader: RowReader) -> Iterator[str]:
@@ -25,8 +37,24 @@ def chosen_columns(reader: RowReader) -> Iterator[str]:
     if reader.is_unlabelled_by_default():
         yield "no column has a label's usual name. If one is the label, set columns.label."
     for role in ("group", "mask", "start_s", "end_s"):
-        if role in reader.columns and role not in given and role not in reader.roles.columns():
+        is_unused = role in reader.columns and role not in {*given, *reader.roles.columns()}
+        if is_unused and getattr(columns, role) is None:
             yield f'"{role}" is not used. To use it, set columns.{role} = "{role}".'
+
+
+def ignored_roles(reader: RowReader) -> Iterator[str]:
+    """Unused columns that are named as if they had a role, without which training is spoilt."""
+    given, used = reader.roles.given, reader.roles.columns()
+    has_splits = "split" in given or reader.part.split
+    for role, (name, loss) in _LOOKS_LIKE.items():
+        is_settled = role in given or getattr(reader.recipe.columns, role) is not None
+        unused = (c for c in reader.columns if c not in used and name.fullmatch(column_key(c)))
+        column = next(unused, None)
+        if column and not (is_settled or reader.rows_fn or (role == "group" and has_splits)):
+            yield (
+                f"column {quoted(column)} is not used, so {loss}. To use it, set "
+                f"columns.{role} = {quoted(column)}, and to do without, false."
+            )
 
 
 def watched(items: Iterable[Input], source: Source) -> Iterator[Input]:

@@ -73,6 +73,8 @@ class Roles:
     given: dict[str, Role] = field(default_factory=dict)
     kept: list[tuple[str, str | None, str]] = field(default_factory=list)
     """Each kept feature's name, its column if there is one, and its type."""
+    class_columns: tuple[str, ...] = ()
+    """Each says with 0 or 1 whether a row has the class of its name."""
     missing: dict[str, str] = field(default_factory=dict)
     """From a recipe key to the column that it names and the rows lack."""
     passed_over: dict[str, list[str]] = field(default_factory=dict)
@@ -80,7 +82,9 @@ class Roles:
 
     def columns(self) -> set[str]:
         used = {column for role in self.given.values() for column in role.columns()}
-        return used | {column for _, column, _ in self.kept if column is not None}
+        return {*used, *self.class_columns} | {
+            column for _, column, _ in self.kept if column is not None
+        }
 
     def numeric_columns(self) -> set[str]:
         times = (self.given.get(name) for name in ("start_s", "end_s"))
@@ -96,7 +100,11 @@ def templates_of(recipe: Recipe) -> dict[str, Template]:
 def wanted_columns(recipe: Recipe) -> list[str]:
     """Every column that the recipe names."""
     fields = [name for template in templates_of(recipe).values() for name in template.fields]
-    return [*fields, *recipe.columns.keep]
+    return [*fields, *_class_columns(recipe), *recipe.columns.keep]
+
+
+def _class_columns(recipe: Recipe) -> tuple[str, ...]:
+    return recipe.columns.labels if isinstance(recipe.columns.labels, tuple) else ()
 
 
 def meaningful_keys(recipe: Recipe) -> set[str]:
@@ -133,6 +141,11 @@ def find_roles(columns: Sequence[str], recipe: Recipe, *, chosen: Collection[str
         pieces = tuple((text, name and found[name], width) for text, name, width in template.pieces)
         is_plain = len(pieces) == 1 and pieces[0][0] == "" and not pieces[0][2]
         roles.given[role] = Role(pieces, pieces[0][1] if is_plain else None)
+    found = {name: find_column(name, columns) for name in _class_columns(recipe)}
+    if absent := [name for name, column in found.items() if column is None]:
+        roles.missing["columns.labels"] = absent[0]
+    else:
+        roles.class_columns = tuple(filter(None, found.values()))
     for name, kept_type in recipe.columns.keep.items():
         column = find_column(name, columns)
         roles.kept.append((name, column, kept_type))

@@ -15,10 +15,12 @@ from beam_jobs.sources.finder import File, Finder
 from beam_jobs.sources.names import as_utf8, column_key, is_junk, quoted, quoted_list, stem_of
 from beam_jobs.sources.parts import Part
 from beam_jobs.sources.patterns import Exclusions, Pattern
-from beam_jobs.sources.roles import Role, Roles, Row, find_roles, meaningful_keys
+from beam_jobs.sources.roles import Role, Roles, Row, find_roles, meaningful_keys, wanted_columns
 from beam_jobs.sources.walk import likely_kind
 
 _MANY_COLUMNS = 200
+_MAX_PATH_CHARS = 4096
+_DERIVED = {"folder", "row0", "row1"}
 
 
 class RowReader:
@@ -34,7 +36,9 @@ class RowReader:
         self.rows_fn = source.rows_fn and load_function(source.rows_fn, "source.rows_fn", recipe)
         self.fallbacks: dict[str, Role] = {}
         """For the roles that neither the recipe nor a usual name fills."""
-        classes = frozenset(source.classes or ())
+        self.class_columns: tuple[str, ...] = ()
+        """Likewise."""
+        classes = dict.fromkeys(source.classes or ())
         self.fields = FieldReader(finder, part.split, classes, header is not None)
         self.ambiguous_name: str | None = None
         """The first name that the pattern can cut in two ways."""
@@ -46,7 +50,10 @@ class RowReader:
         self._pattern_fields = self.pattern.fields if self.pattern else []
         self._used_fields: list[int] = []
         self.learn(header or (), chosen=False)
-        self.learn([*self._pattern_fields, "stem"], chosen=True)
+        self.derived = set(wanted_columns(recipe)) & _DERIVED
+        """The columns that are made only where the recipe names them, and no table has them."""
+        self.derived -= {*map(column_key, header or ()), *self._pattern_fields}
+        self.learn([*self._pattern_fields, "stem", *sorted(self.derived)], chosen=True)
 
     def learn(self, columns: Iterable[Any], *, chosen: bool) -> None:
         """Takes note of more columns, and gives out the roles again."""
@@ -56,6 +63,7 @@ class RowReader:
         self.roles = find_roles(list(self.columns), self.recipe, chosen=self._chosen)
         for name, role in self.fallbacks.items():
             self.roles.given.setdefault(name, role)
+        self.roles.class_columns = self.roles.class_columns or self.class_columns
         used = self.roles.columns()
         self._used_fields = [
             n for n, f in enumerate(self._pattern_fields) if f in used or self.rows_fn
@@ -108,7 +116,11 @@ class RowReader:
     def is_unlabelled_by_default(self) -> bool:
         columns = self.recipe.columns
         has_target = self.roles.given.keys() & {"label", "labels", "mask"} or columns.keep
-        return not has_target and columns.label is None and columns.labels is None
+        return (
+            not (has_target or self.roles.class_columns)
+            and columns.label is None
+            and columns.labels is None
+        )
 
     def _read(self, item: Input, row: dict[str, Any], file: File | None) -> None:
         if item.named:
@@ -150,6 +162,10 @@ class RowReader:
             return File(written.replace("\\", "/") or digest, "", len(item.data), digest)
         if not written:
             return None
+        if len(written) > _MAX_PATH_CHARS:
+            raise Rejected(
+                f"{quoted(written)} has {len(written):,} characters, too many for a path"
+            )
         file = self.finder.find(written)
         if file.problem and (tidied := self._written(row, tidy=True)) != written:
             return self.finder.find(tidied)
@@ -162,6 +178,8 @@ class RowReader:
         if self.recipe.source.exclude and (reason := self.exclusions.reason(file.name)):
             item.status, item.reason = "ignored", reason
         row.setdefault("stem", stem_of(file.name))
+        if "folder" in self.derived:
+            row.setdefault("folder", self.finder.folder_of(file))
         if self.is_table and self.part.levels:
             # Where a table describes a folder, the folders give what the table does not.
             cells = self.part.folder_cells(file.name)

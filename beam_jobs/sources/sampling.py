@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from beam_jobs.errors import BuildError, UsageError
-from beam_jobs.media.sniff import kind_of_name, sniff_kind
+from beam_jobs.media.sniff import kind_of_name, sniff_kind, unread_format
 from beam_jobs.model import Input, Notice
 from beam_jobs.recipe import Recipe
 from beam_jobs.sources.finder import Finder
@@ -15,7 +15,7 @@ from beam_jobs.sources.formats import open_part
 from beam_jobs.sources.names import as_utf8, is_junk, quoted
 from beam_jobs.sources.parts import Part
 from beam_jobs.sources.source import Source
-from beam_jobs.sources.walk import kind_of_file, likely_kind, names_in
+from beam_jobs.sources.walk import head_of, is_text_name, kind_of_file, likely_kind, names_in
 from readers.errors import StoreError
 
 _PARTS = 12
@@ -41,6 +41,8 @@ class Sample:
     rejected: Input | None = None
     left_out: Input | None = None
     archive: Input | None = None
+    other: Input | None = None
+    """A file that is neither media nor text."""
     count: int = 0
 
     def add(self, item: Input, wanted: str | None) -> bool:
@@ -54,6 +56,8 @@ class Sample:
             kind = likely_kind(item.path) if not kind else kind_of_file(item.path) or kind
         if kind == "archive":
             self.archive = self.archive or item
+        if not kind and item.status == "kept" and not is_text_name(item.path):
+            self.other = self.other or item
         is_media = item.named or kind in ("audio", "image")
         if item.status == "kept" and is_media and (item.named or kind == (wanted or kind)):
             few = self.usable.setdefault(kind, [])
@@ -110,8 +114,11 @@ def _nothing_usable(seen: Sample, parts: list[Part], recipe: Recipe) -> BuildErr
         if "no such file" in item.reason and "columns.mask" not in item.reason:
             found = _likely_root(parts[0], item)
             remedy = f"Set source.root = {quoted(found)}." if found else _ROOT_REMEDY
-            if re.search(r"(?:^|/)[A-Za-z]:/", item.source):
-                remedy = "The paths name a Windows drive. Cut their start off with source.rows_fn."
+            if not item.path.startswith(parts[0].root) or re.search("/[A-Za-z]:/", item.path):
+                remedy = (
+                    "If the paths are another machine's, set source.root to the folder that holds "
+                    "the files now: the prefix that they had there is then dropped."
+                )
         return BuildError(
             f"{name}: none of its inputs can be used. The first is {item.source}: {item.reason}. "
             + remedy
@@ -127,6 +134,8 @@ def _nothing_usable(seen: Sample, parts: list[Part], recipe: Recipe) -> BuildErr
             f"{name} holds no audio or images, but an archive, {seen.archive.source}. "
             "Unpack it first."
         )
+    if (item := seen.other) and (reason := unread_format(head_of(item.path), item.path)):
+        return BuildError(f"{name} holds no audio or images. {item.source} is {reason}.")
     found = f"has no audio or images among its {seen.count:,} files" if seen.count else "is empty"
     return BuildError(f"The source {name} {found}. Check the path.")
 

@@ -1,7 +1,6 @@
 """`Source`: recognises one layout of data, and yields its rows."""
 
 import functools
-import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal
 
@@ -14,9 +13,6 @@ from beam_jobs.sources.row_reader import RowReader
 from beam_jobs.sources.tables.table import TableRow
 from beam_jobs.sources.walk import Names, walk
 
-# Segments are gathered by file within runs of this many rows, which bounds the memory.
-_GATHERED_ROWS = 200_000
-
 
 class Source:
     """The class knows a layout, and an instance reads one part of a source that has it.
@@ -28,6 +24,9 @@ class Source:
     """Columns that someone else named. Without one, a row's keys are the roles that they take."""
     is_numbered = False
     """Whether the columns have only their positions for names."""
+    separator: str | None = None
+    classes: Sequence[str] = ()
+    """In their order, where the source declares them. They are classes even with no example."""
 
     @staticmethod
     def recognises(whole: Part, top: Names) -> bool:
@@ -53,14 +52,14 @@ class Source:
         raise NotImplementedError
 
     def inputs(self) -> Iterator[Input]:
-        for place, row, problem in self.rows():
+        for number, (place, row, problem) in enumerate(self.rows()):
+            if self.reader.derived:
+                row = {"row0": number, "row1": number + 1} | row
             yield self.reader.read(row, f"{self.name}, {place}", problem=problem)
 
     def listing(self) -> Iterator[Input | Notice]:
         """The inputs, then the files of the part's folder that none uses, then the notices."""
         items = self.inputs()
-        if self.reader.roles.given.keys() & {"start_s", "end_s"}:
-            items = _gathered_by_file(items)
         yield from items if self.part.folder is None else self._with_other_files(items)
         yield from self.notices
         yield from self.reader.notices()
@@ -93,9 +92,3 @@ class Source:
                 f"it does not list {len(left_out):,} of its folder's media files, which are left "
                 f"out: {quoted_list(left_out, 3)}. If they belong in the dataset, add their rows.",
             )
-
-
-def _gathered_by_file(items: Iterator[Input]) -> Iterator[Input]:
-    """Puts the segments of one file next to each other, so that it is decoded once."""
-    while run := list(itertools.islice(items, _GATHERED_ROWS)):
-        yield from sorted(run, key=lambda item: item.path)

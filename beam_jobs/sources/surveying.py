@@ -30,6 +30,8 @@ class Survey:
     """By the recipe, or else by a sample of the files. None if the sample does not tell."""
     parts: list[Part]
     notices: list[Notice]
+    classes: tuple[str, ...] = ()
+    """Those that the sources declare, in their order."""
 
 
 def survey(sources: Sequence[str], recipe: Recipe, out: str) -> Survey:
@@ -56,7 +58,9 @@ def survey(sources: Sequence[str], recipe: Recipe, out: str) -> Survey:
         samples.append(take_sample(path, own, recipe, notices))
     _check_keys_apply(parts, recipe)
     notices += check_missing_columns(samples, recipe)
-    return Survey(recipe.source.kind or common_kind(samples), parts, list(dict.fromkeys(notices)))
+    classes = dict.fromkeys(c for seen in samples for part in seen.sources for c in part.classes)
+    kind = recipe.source.kind or common_kind(samples)
+    return Survey(kind, parts, list(dict.fromkeys(notices)), tuple(classes))
 
 
 def sample(survey: Survey, recipe: Recipe, count: int) -> list[Input]:

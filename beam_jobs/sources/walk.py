@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from beam_jobs.errors import BuildError
-from beam_jobs.media.sniff import kind_of_name, sniff_kind
+from beam_jobs.media.sniff import HEAD_BYTES, kind_of_name, sniff_kind
 from beam_jobs.model import Notice
 from beam_jobs.sources.finder import File
 from beam_jobs.sources.names import as_utf8, is_junk
@@ -28,20 +28,29 @@ class Names(NamedTuple):
     files: list[str]
 
 
-def kind_of_file(path: str) -> str | None:
-    """By the file's first bytes."""
+def head_of(path: str) -> bytes:
+    """Nothing if the file cannot be read."""
     try:
         with storage.open_read(path) as file:
-            return sniff_kind(file.read(4096))
+            return file.read(HEAD_BYTES)
     except OSError:
-        return None
+        return b""
+
+
+def kind_of_file(path: str) -> str | None:
+    """By the file's first bytes."""
+    return sniff_kind(head_of(path))
+
+
+def is_text_name(path: str) -> bool:
+    return path.lower().endswith(_TEXT_ENDINGS)
 
 
 def likely_kind(path: str, *, can_open: bool = True) -> str | None:
     """By extension where that tells, since opening every file would be slow."""
     if kind := kind_of_name(path):
         return kind
-    return kind_of_file(path) if can_open and not path.lower().endswith(_TEXT_ENDINGS) else None
+    return kind_of_file(path) if can_open and not is_text_name(path) else None
 
 
 def names_in(path: str) -> Names:

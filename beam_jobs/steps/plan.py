@@ -26,7 +26,7 @@ from beam_jobs.report.choosing import choose
 from beam_jobs.sources import unused_exclusions
 from beam_jobs.steps.ingest import Ingested
 from beam_jobs.workdir.arrow_files import read_all_sealed, write_table
-from beam_jobs.workdir.disk import check_room
+from beam_jobs.workdir.disk import check_room, copy_share
 from beam_jobs.workdir.hashes import Totals
 from beam_jobs.workdir.job import STAGED_FOLDER, TASKS_FOLDER, Job
 from beam_jobs.workdir.tasks import Tasks
@@ -91,7 +91,9 @@ def plan_build(ingested: Ingested, job: Job) -> Planned:
     new_catalog = catalog.make_catalog(rows, plan, old_catalog)
     if old_manifest:
         draft["parent"] = old_manifest["fingerprint"]
-        draft["changes"] = catalog.count_changes(old_catalog, new_catalog)
+        draft["changes"] = catalog.count_changes(
+            old_catalog, new_catalog, old_manifest["recipe"], draft["recipe"]
+        )
     catalog.write_catalog(job.path(f"{STAGED_FOLDER}/{CATALOG_FILE}"), new_catalog)
     del new_catalog
 
@@ -124,7 +126,13 @@ def _decide(
         placed = placed.select([*catalog.PLACED_COLUMNS, "status"])
         previous = Previous(old_manifest["classes"], placed)
     try:
-        return plan_dataset(rows, job.recipe, previous=previous, full_hashes=ingested.full_hashes)
+        return plan_dataset(
+            rows,
+            job.recipe,
+            declared=job.classes,
+            previous=previous,
+            full_hashes=ingested.full_hashes,
+        )
     except UsageError:
         raise
     except BuildError as error:
@@ -147,7 +155,8 @@ def _check_room(tasks: Tasks, job: Job) -> None:
     all_bytes, made_bytes = tasks.planned_bytes()
     # Compression and cropping shrink records by an amount that is not known yet.
     shrinkage = 1 if job.recipe.shards.compression == "none" else 10
-    needed_bytes = (all_bytes - made_bytes) / shrinkage + made_bytes / 2
+    needed_bytes = (all_bytes - made_bytes) / shrinkage + made_bytes * copy_share(job.recipe)
+    needed_bytes += made_bytes * copy_share(job.recipe) / shrinkage
     done_bytes = sum(entry.size_bytes for entry in storage.list_tree(job.path("shards")))
     check_room(job.work, needed_bytes - done_bytes)
 

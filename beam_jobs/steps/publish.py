@@ -109,7 +109,7 @@ def _file_checksums(names: list[str], at_hand: dict[str, bytes], job: Job) -> di
 def _is_published(planned: Planned, job: Job) -> bool:
     if storage.stat(job.path(planned.draft_file)) is not None:
         return False
-    manifest = read_manifest(job.out)
+    manifest = read_manifest(job.out, may_be_cut=True)
     return manifest is not None and manifest.get("made_from") == planned.made_from
 
 

@@ -2,6 +2,7 @@
 
 import mmap
 from collections.abc import Iterator
+from typing import BinaryIO
 
 import pyarrow as pa
 import xxhash
@@ -32,11 +33,22 @@ def map_table(path: str) -> pa.Table:
 
 def write_sealed(path: str, table: pa.Table) -> None:
     """With a checksum, for a table that a later run may trust after a crash."""
-    sink = pa.BufferOutputStream()
-    with pa.ipc.new_file(sink, table.schema) as writer:
-        writer.write_table(table)
-    data = sink.getvalue().to_pybytes()
-    storage.write_bytes(path, data + xxhash.xxh3_128_digest(data))
+    with storage.open_write(path) as file:
+        sink = _Hashing(file)
+        with pa.ipc.new_file(sink, table.schema) as writer:
+            writer.write_table(table)
+        file.write(sink.hash.digest())
+
+
+class _Hashing:
+    closed = False
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file, self.hash = file, xxhash.xxh3_128()
+
+    def write(self, data: bytes) -> int:
+        self.hash.update(data)
+        return self._file.write(data)
 
 
 def read_sealed(path: str) -> pa.Table | None:

@@ -29,10 +29,14 @@ class Job:
     """Packs, tasks and unpublished shards. Every worker reads and writes it."""
     kind: Kind | None = None
     """None until Plan, where the rows come from the user's code."""
+    classes: tuple[str, ...] = ()
+    """Those that the sources declare, in their order."""
     transform: bool = False
     overwrite: bool = False
     """Whatever dataset OUT holds is to be replaced."""
     update: bool = False
+    is_retry: bool = False
+    """An update that nobody asked for, only to try again the inputs that could not be read."""
     settings: storage.Settings = field(default_factory=storage.Settings, repr=False)
     """How to reach object stores. May hold credentials, so a job is never written to a file."""
     code_fingerprint: str = ""
@@ -53,7 +57,8 @@ class Job:
 
     def made_from(self, inputs_digest: int) -> str:
         """Equal for two builds only if their files and recipes are."""
-        return digest([inputs_digest, self.recipe.to_dict(), self.code_fingerprint, self.transform])
+        parts = [inputs_digest, self.recipe.to_dict(), self.code_fingerprint, self.transform]
+        return digest([*parts, *self.classes])
 
 
 def digest(value: Any) -> str:

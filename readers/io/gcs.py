@@ -8,7 +8,7 @@ import types
 from typing import Any
 
 from .entry import Body, Entry, Stat
-from .store import DEFAULT_TOKENS, NoBucket, Store, is_refusal
+from .store import DEFAULT_TOKENS, NoBucket, Store, is_passing, is_refusal
 
 _ABSENT_WORDS = ("{", "No such object", "Not Found", "The specified bucket")
 
@@ -51,10 +51,11 @@ class Gcs(Store):
 
     def translate(self, error: Exception) -> Exception:
         # gcsfs also says 401 of credentials that it could not refresh, for whatever cause.
-        is_passing = getattr(error.__cause__, "retryable", False)
-        if "Credential" in type(error).__name__ or (
-            vars(error).get("code") == 401 and not is_passing
-        ):
+        if is_passing(error):
+            return ConnectionError(
+                f"the server of credentials cannot be reached: {error.__cause__ or error}"
+            )
+        if "Credential" in type(error).__name__ or vars(error).get("code") == 401:
             return PermissionError(str(error))
         return error
 

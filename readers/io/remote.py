@@ -17,7 +17,7 @@ from .entry import Body, Entry
 from .gcs import Gcs
 from .s3 import S3
 from .settings import Settings
-from .store import answered
+from .store import Refused, answered
 from .threads import in_parallel, map_ahead
 
 T = TypeVar("T")
@@ -80,13 +80,28 @@ def _store(url: str) -> S3 | Gcs:
 
 def stat(path: str) -> Entry | None:
     store, key, name = _store(path), split(path)[2], path.rpartition("/")[2]
-    if key:
-        with contextlib.suppress(FileNotFoundError):
+    refusal = None
+    try:
+        if key:
             found = store.send(path, partial(store.head, path))
             return Entry(name, size_bytes=found.size_bytes, version=found.version)
+    except FileNotFoundError:
+        pass
+    except Refused as error:
+        refusal = error
+    # A policy for "data/*" says nothing of "data" itself, which is then a folder or nothing.
     if next(_list(path, flat=True, page_size=1), None) or not key:
         return Entry(name, is_folder=True, version=path)
+    if refusal and _can_list(path):
+        raise refusal
     return None
+
+
+def _can_list(path: str) -> bool:
+    store, (_, bucket, key) = _store(path), split(path)
+    with contextlib.suppress(Refused):
+        return bool(store.send(path, partial(store.list_page, bucket, key, True, None, 1)))
+    return False
 
 
 def list_folder(path: str) -> list[Entry]:

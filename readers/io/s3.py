@@ -1,6 +1,9 @@
 """S3 through s3fs, whose own methods add requests, pin no ETag and take any 404 for absence."""
 
+import base64
 import contextlib
+import functools
+import hashlib
 import logging
 import os
 from typing import Any
@@ -70,8 +73,23 @@ class S3(Store):
         kind = PermissionError if is_refusal(status) and code not in _PASSING_CODES else OSError
         return kind(f"HTTP {status}, {code}: {details.get('Message') or 'no message'}")
 
+    async def _on_object(self, operation: str, url: str, **headers: str) -> Any:
+        """Under a policy for one prefix, S3 refuses a missing key as it does a forbidden one."""
+        place, call = _object(url), functools.partial(self.fs._call_s3, **self.fs.req_kw)
+        try:
+            return await call(operation, **place, **headers)
+        except PermissionError as error:
+            if _status(error) != 403:
+                raise
+            with contextlib.suppress(PermissionError):
+                query = {"Bucket": place["Bucket"], "Prefix": place["Key"], "MaxKeys": 1}
+                listed = (await call("list_objects_v2", **query)).get("Contents", [])
+                if [item["Key"] for item in listed] != [place["Key"]]:
+                    raise FileNotFoundError from None
+            raise
+
     def head(self, url: str) -> Stat:
-        found = self.fs.call_s3("head_object", **_object(url), **self.fs.req_kw)
+        found = self.wait_for(self._on_object, "head_object", url)
         return Stat(found["ContentLength"], _etag(found))
 
     def list_page(
@@ -89,7 +107,7 @@ class S3(Store):
         return entries, page["NextContinuationToken"] if page.get("IsTruncated") else None
 
     async def get(self, url: str, **headers: str) -> Body:
-        response = await self.fs._call_s3("get_object", **_object(url), **self.fs.req_kw, **headers)
+        response = await self._on_object("get_object", url, **headers)
         stream = response["Body"]
         return Body(stream.read, stream.close, response.get("ContentLength", 0), _etag(response))
 
@@ -120,6 +138,8 @@ class S3(Store):
         try:
             self.fs.call_s3("copy_object", CopySource=_object(url), **_object(target))
         except OSError as error:
+            if _status(error) == 403:
+                self.head(url)
             # One request copies 5 GB at most.
             if _status(error) != 400 or self.head(url).size_bytes < _MULTIPART_BYTES:
                 raise
@@ -129,12 +149,20 @@ class S3(Store):
         if len(keys) == 1:
             self.fs.call_s3("delete_object", Bucket=bucket, Key=keys[0])
             return
+        self.fs.s3.meta.events.register("before-sign.s3.DeleteObjects", _add_md5, "content-md5")
         batch = {"Objects": [{"Key": key} for key in keys], "Quiet": True}
         for error in self.fs.call_s3("delete_objects", Bucket=bucket, Delete=batch).get(
             "Errors", []
         ):
             kind = PermissionError if error["Code"] == "AccessDenied" else OSError
             raise kind(f"{error['Code']}, deleting {error['Key']}")
+
+
+def _add_md5(request: Any, **_: Any) -> None:
+    """botocore sends a CRC in its place, which many stores other than Amazon's do not take."""
+    if "Content-MD5" not in request.headers:
+        digest = hashlib.md5(request.body, usedforsecurity=False).digest()
+        request.headers["Content-MD5"] = base64.b64encode(digest).decode()
 
 
 def _object(url: str) -> dict[str, str]:

@@ -41,6 +41,10 @@ class NoBucket(Exception):
     """The store says that the bucket is not there."""
 
 
+class Refused(StoreError):
+    """The credentials do not allow a build's request."""
+
+
 class Store:
     """Each method but `send` is one attempt. S3 and Cloud Storage have more, for builds."""
 
@@ -50,7 +54,7 @@ class Store:
     def __init__(self, scheme: str, options: Mapping[str, Any], *, for_build: bool = False) -> None:
         self.scheme, self._options, self._for_build = scheme, options, for_build
         try:
-            self.fs = self._connect(dict(options))
+            self.fs = self._connect_patiently()
         except ImportError as error:
             extras = f"beam,{self.extra}" if for_build else self.extra
             remedy = f'Install shardwright with its extra: pip install ".[{extras}]"'
@@ -68,6 +72,17 @@ class Store:
         if self.extra:
             _kept.get().setdefault(id(self.fs), self.fs)
             _give_children_a_new_loop()
+
+    def _connect_patiently(self) -> Any:
+        """Connecting may fetch a token, from a server that is away for a moment."""
+        for wait_s in self._waits_s():
+            try:
+                return self._connect(dict(self._options))
+            except Exception as error:
+                if not is_passing(error):
+                    raise
+            time.sleep(wait_s)
+        return self._connect(dict(self._options))
 
     def _connect(self, options: dict[str, Any]) -> Any:
         import fsspec
@@ -141,7 +156,7 @@ class Store:
                 "Check the name, or create the bucket."
             )
         if isinstance(error, PermissionError) and self._for_build:
-            return StoreError(
+            return Refused(
                 f"{url}: the request was refused ({self._told(error)}). {self.build_remedy}"
             )
         if isinstance(error, PermissionError):
@@ -166,6 +181,15 @@ class Store:
         for secret in sorted(secrets, key=len, reverse=True):
             text = text.replace(secret, "***")
         return " ".join(text.split())
+
+
+def is_passing(error: BaseException | None) -> bool:
+    """Whether google-auth failed to reach its server, or was told to try again."""
+    while error:
+        if getattr(error, "retryable", False) or type(error).__name__ == "TransportError":
+            return True
+        error = error.__cause__
+    return False
 
 
 def is_refusal(http_status: int) -> bool:

@@ -17,6 +17,7 @@ from beam_jobs.media.audio.samples import FULL_SCALE, is_clipped, moments
 from beam_jobs.media.audio.stored import frame_bytes, stored_log_mel
 from beam_jobs.media.limits import check_clip, check_record
 from beam_jobs.media.medium import Converted, Outcomes, Skipped
+from beam_jobs.media.sniff import HEAD_BYTES, KIND_OF_FORMAT, sniff_format
 from beam_jobs.model import Features, Input, Measures
 from beam_jobs.recipe import Recipe, sections
 
@@ -26,6 +27,8 @@ END_TOLERANCE_S = 0.25
 
 _NO_SAMPLES = "empty: the file holds no samples"
 _PLAIN_BYTES = 8 << 20
+# Of the compressed formats that state no length.
+_MOST_BYTES_PER_S = 40_000
 _SHORTEN = "Set audio.window_s to cut it into shorter examples"
 
 # A span to cut, in frames at the stored rate: its start, the input's index, its end.
@@ -51,8 +54,12 @@ def convert_audio(
         recording.frames = sum(len(block) for block in recording.blocks(0))
     cutter = Cutter(recording, spec)
     done: set[int] = set()
-    spans = [_spans(index, item, cutter, spec, done) for index, item in enumerate(inputs)]
-    queue = [span for each in spans for span in itertools.islice(each, 1)]
+    spans = {}
+    queue: list[_Span] = []
+    for index, item in enumerate(inputs):
+        queue += itertools.islice(more := _spans(index, item, cutter, spec, done), 1)
+        if spec.window_s:
+            spans[index] = more
     heapq.heapify(queue)
     while queue:
         start, index, stop = heapq.heappop(queue)
@@ -76,7 +83,7 @@ def convert_audio(
             if spec.window_s:
                 example.fragment = _fragment(start, start + len(cut.samples), spec.sample_rate_hz)
             yield index, example
-        for span in itertools.islice(spans[index], 1):
+        for span in itertools.islice(spans.get(index, ()), 1):
             heapq.heappush(queue, span)
     if len(done) < len(inputs):
         cutter.finish()
@@ -86,12 +93,31 @@ def convert_audio(
                 yield index, Skipped("rejected", fault, "audio")
 
 
+def estimate_audio(item: Input, recipe: Recipe) -> tuple[int, float]:
+    spec = recipe.audio
+    with item.open() as file:
+        format_ = sniff_format(head := file.read(HEAD_BYTES))
+        if KIND_OF_FORMAT.get(format_) != "audio":
+            raise Rejected("not audio")
+        layout = wav.read_layout(file, head) if format_ == "wav" else None
+        recording = open_recording(file, format_, layout)
+    file_s = (recording.frames or 0) / recording.rate_hz or recording.about_s
+    end_s = item.end_s or file_s or item.size_bytes / _MOST_BYTES_PER_S
+    frames, count = _frames(end_s - (item.start_s or 0), spec), 1
+    if spec.window_s:
+        window, hop = _frames(spec.window_s, spec), _frames(spec.hop_s or spec.window_s, spec)
+        frames, count = window, min(count_windows(frames, window, hop), spec.max_windows or 1 << 62)
+    return count, (_frames(spec.duration_s, spec) if spec.duration_s else frames) * frame_bytes(
+        spec
+    )
+
+
 def _is_stored_form(layout: wav.Layout, spec: sections.Audio) -> bool:
     return (
         layout[:4] == (wav.PCM, spec.channels, spec.sample_rate_hz, 2 * spec.channels)
         and layout.order == "<"
         and spec.encoding == "pcm16"
-        and not spec.window_s
+        and not (spec.window_s or layout.is_overstated)
         and layout.frame_bytes <= layout.size_bytes <= _PLAIN_BYTES
     )
 
@@ -242,6 +268,7 @@ def _example(cut: Cut, part: bool, recipe: Recipe, data: bytes | None = None) ->
         loudness_db,
         silent,
         cut.clipped,
+        remarks=cut.remarks,
     )
     if spec.log_mel:
         mel = stored_log_mel(np.frombuffer(data, samples.dtype).reshape(frames, -1), recipe)

@@ -7,8 +7,9 @@ import numpy as np
 import xxhash
 
 from beam_jobs.media.audio.recording import Recording, Tape
-from beam_jobs.media.audio.samples import canonical, is_clipped, mix, to_float, to_stored
+from beam_jobs.media.audio.samples import canonical, in_phase, is_clipped, mix, to_float, to_stored
 from beam_jobs.media.limits import MAX_CLIP_S, MAX_RECORD_BYTES
+from beam_jobs.model import Remark
 from beam_jobs.recipe import sections
 
 _PIECE_SAMPLES = 1 << 21
@@ -26,6 +27,7 @@ class Cut:
     source_format: str
     source_rate_hz: int
     source_channels: int
+    remarks: int = 0
 
 
 def hash_seed(rate_hz: int, channels: int) -> int:
@@ -97,6 +99,7 @@ class Cutter:
             recording.source_format,
             recording.rate_hz,
             recording.channels,
+            sum(recording.remarks),
         )
 
     def finish(self) -> None:
@@ -115,8 +118,11 @@ class Cutter:
         around = self._tape.read(anchor, source_stop + self._context)
         source = around[self._source_frame(start) - anchor : source_stop - anchor]
         channels = self._spec.channels
+        if channels == 1 < around.shape[1] and (aligned := in_phase(around)) is not around:
+            self._recording.remarks.add(Remark.opposite_phase)
+            around = aligned
         if not self._context or not len(around):
-            return source, mix(source, channels)
+            return source, mix(around[: len(source)], channels)
         import soxr
 
         # Mixing down comes before the filter, and copying channels after it.

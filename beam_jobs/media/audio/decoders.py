@@ -12,6 +12,7 @@ from beam_jobs.media import containers
 from beam_jobs.media.audio import wav
 from beam_jobs.media.audio.recording import BLOCK_SAMPLES, Recording
 from beam_jobs.media.audio.samples import check_finite
+from beam_jobs.media.audio.scale import on_unit_scale
 from beam_jobs.media.limits import check_stream
 from beam_jobs.media.sniff import HEAD_BYTES, KIND_OF_FORMAT, first_frame, sniff_format
 
@@ -23,7 +24,8 @@ _SHORT_SUBTYPES = ("PCM_16", "PCM_S8", "PCM_U8", "ULAW", "ALAW", "IMA_ADPCM", "M
 def open_recording(file: BinaryIO, file_format: str, layout: wav.Layout | None) -> Recording:
     """`layout` is that of a WAV. Raises `Rejected`, now or while decoding, for a damaged file."""
     if layout and layout.uncompressed:
-        return wav.open_samples(file, layout)
+        samples = wav.open_samples(file, layout)
+        return on_unit_scale(samples) if layout.codec == wav.FLOAT else samples
     span = FileSpan(file, 0, file.seek(0, io.SEEK_END))
     if file_format == "id3":
         span, file_format = _skip_tags(span)
@@ -73,6 +75,7 @@ def _open_with_libsndfile(span: FileSpan, file_format: str) -> Recording | None:
     try:
         with soundfile.SoundFile(span.part(0, span.size)) as sound:
             rate_hz, channels, frames = sound.samplerate, sound.channels, sound.frames
+            is_float = sound.subtype in ("FLOAT", "DOUBLE")
             dtype = "int16" if sound.subtype in _SHORT_SUBTYPES else "float32"
     except soundfile.SoundFileError:
         return None
@@ -94,4 +97,5 @@ def _open_with_libsndfile(span: FileSpan, file_format: str) -> Recording | None:
         finally:
             span.raise_failure()
 
-    return Recording(file_format, rate_hz, channels, frames, blocks)
+    recording = Recording(file_format, rate_hz, channels, frames, blocks)
+    return on_unit_scale(recording) if is_float else recording

@@ -13,12 +13,14 @@ from beam_jobs.file_span import FileSpan
 from beam_jobs.media.audio.recording import BLOCK_SAMPLES, Recording
 from beam_jobs.media.audio.samples import check_finite, mix, to_float
 from beam_jobs.media.sniff import HEAD_BYTES, first_frame, frame_bytes
+from beam_jobs.model import Remark
 
 # The demuxer is always named. Left to guess, FFmpeg would follow a playlist to other files.
 _DEMUXERS = {"webm": "matroska", "sphere": "nistsphere"}
 _DTYPES = {"u8": "u1", "s16": "i2", "s32": "i4", "s64": "i8", "flt": "f4", "dbl": "f8"}
 _FRAME_STREAMS = ("mp3", "aac")
 _TAG = re.compile(rb"ID3[\x02-\x04]|TAG|APETAGEX|LYRICSBEGIN")
+_COVER = av.stream.Disposition.attached_pic
 _LENGTH_SLACK_S = 0.25
 _MAX_LOST_SHARE = 0.01
 
@@ -27,7 +29,7 @@ def open_stream(links: list[FileSpan], file_format: str) -> Recording:
     """The first audio track of each link, at the rate and with the channels of its first frame."""
     if file_format in _FRAME_STREAMS:
         links = [_without_tags(link) for link in links]
-    facts: dict[str, Any] = {}
+    facts: dict[str, Any] = {"remarks": set()}
 
     def runs() -> Iterator[tuple[int, np.ndarray]]:
         for link in links:
@@ -44,7 +46,8 @@ def open_stream(links: list[FileSpan], file_format: str) -> Recording:
         return _conform(unused.pop() if unused else runs(), rate_hz, channels)
 
     name = facts["codec"] if file_format in ("ogg", "mp4", "webm") else file_format
-    return Recording(name, rate_hz, channels, None, blocks, about_s=facts["stated_s"])
+    about_s, remarks = facts["stated_s"], facts["remarks"]
+    return Recording(name, rate_hz, channels, None, blocks, about_s=about_s, remarks=remarks)
 
 
 def _without_tags(span: FileSpan) -> FileSpan:
@@ -77,13 +80,15 @@ def _conform(
 def _decode(
     span: FileSpan, file_format: str, facts: dict[str, Any]
 ) -> Iterator[tuple[int, np.ndarray]]:
-    """Yields blocks, each with its rate. Puts the codec and the stated length into `facts`."""
+    """Yields blocks, each with its rate. Puts the codec, stated length and remarks in `facts`."""
     demuxer = _DEMUXERS.get(file_format, file_format)
-    decoded_s = 0.0
+    decoded_s, remarks = 0.0, facts["remarks"]
     try:
         with av.open(span, "r", format=demuxer, metadata_errors="ignore") as container:
             if not container.streams.audio:
                 raise Rejected("has no audio track")
+            if any(not video.disposition & _COVER for video in container.streams.video):
+                remarks.add(Remark.video)
             stream = container.streams.audio[0]
             context = stream.codec_context
             if context is None:
@@ -93,7 +98,7 @@ def _decode(
                 context.options = {"err_detect": "crccheck+explode"}
             stated_s = _stated_s(span, file_format, stream)
             facts.update(codec=context.codec.canonical_name, stated_s=stated_s)
-            for rate_hz, block in _gather(_frames(container, stream, span, file_format)):
+            for rate_hz, block in _gather(_frames(container, stream, span, file_format, remarks)):
                 decoded_s += len(block) / rate_hz
                 yield rate_hz, block
     except av.FFmpegError as error:
@@ -101,7 +106,8 @@ def _decode(
         raise Rejected(f"{cause}: not valid {file_format} ({error.strerror})") from None
     finally:
         span.raise_failure()
-    if decoded_s < stated_s - (1e-6 if file_format == "flac" else _LENGTH_SLACK_S):
+    is_exact = file_format == "flac" or Remark.short_end in remarks
+    if decoded_s < stated_s - (1e-6 if is_exact else _LENGTH_SLACK_S):
         raise Rejected(f"cut short: {decoded_s:.6g} s of its {stated_s:.6g} s are there")
 
 
@@ -128,12 +134,16 @@ def _stated_s(span: FileSpan, file_format: str, stream: Any) -> float:
     return 0.0
 
 
-def _frames(container: Any, stream: Any, span: FileSpan, file_format: str) -> Iterator[Any]:
+def _frames(
+    container: Any, stream: Any, span: FileSpan, file_format: str, remarks: set[Remark]
+) -> Iterator[Any]:
     """Decodes every packet. Only a bare stream of frames may hold something else among them."""
     bare = file_format in _FRAME_STREAMS
     lost_bytes = unjudged_bytes = 0
-    last: Any = None
     for packet in container.demux(stream):
+        if bare and _is_partial(packet, span):
+            remarks.add(Remark.short_end)
+            continue
         try:
             frames = packet.decode()
         except av.FFmpegError:
@@ -147,21 +157,18 @@ def _frames(container: Any, stream: Any, span: FileSpan, file_format: str) -> It
         # FLAC's parser lumps a frame that fails its checksum together with its neighbours.
         if file_format == "flac" and packet.pts is None and len(frames) > 1:
             raise Rejected("damaged: a FLAC frame fails its checksum, or files were joined")
-        if packet.size:
-            last = packet
         if frames and packet.size:
             # What no audio follows is junk after the end, and loses nothing.
             lost_bytes, unjudged_bytes = lost_bytes + unjudged_bytes, 0
         yield from frames
-    if bare and last is not None:
-        _check_last_frame(bytes(last))
     if lost_bytes > _MAX_LOST_SHARE * span.size + 2048:
         raise Rejected(f"damaged: {lost_bytes:,} bytes amid its frames cannot be decoded")
 
 
-def _check_last_frame(packet: bytes) -> None:
-    if len(packet) < frame_bytes(packet[:6]):
-        raise Rejected("cut short: the file ends within a frame")
+def _is_partial(packet: Any, span: FileSpan) -> bool:
+    """Whether this is a last frame that the file ends within. FFmpeg would make up its rest."""
+    is_last = packet.size and (packet.pos or 0) + packet.size >= span.size - 256
+    return bool(is_last) and packet.size < frame_bytes(bytes(packet)[:6])
 
 
 def _gather(frames: Iterator[Any]) -> Iterator[tuple[int, np.ndarray]]:

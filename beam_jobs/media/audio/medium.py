@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from beam_jobs.media.audio import review
-from beam_jobs.media.audio.convert import convert_audio
+from beam_jobs.media.audio.convert import convert_audio, estimate_audio
 from beam_jobs.media.audio.stored import decode_audio, encode_audio, frame_bytes
 from beam_jobs.media.medium import Measured, Medium, Shape, shared_shape
 from beam_jobs.model import Features, Notice
@@ -20,6 +20,7 @@ class Audio(Medium):
     has_near_duplicates = False
     classes_shown, copies_shown = 16, 3
     convert = staticmethod(convert_audio)
+    estimate = staticmethod(estimate_audio)
 
     def decode(self, features: Features, recipe: Recipe) -> Clip:
         return Clip(decode_audio(features, recipe), recipe.audio.sample_rate_hz)
@@ -60,6 +61,7 @@ class Audio(Medium):
 
     def review(self, measured: Measured, normalization: Any, recipe: Recipe) -> Iterator[Notice]:
         yield from review.of_defaults(measured, recipe.audio)
+        yield from review.of_remarks(measured, recipe)
         yield from review.of_cuts(measured, recipe)
         yield from review.of_levels(measured)
         yield from review.of_bins(normalization)

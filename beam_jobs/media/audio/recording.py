@@ -2,11 +2,12 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from beam_jobs.media.audio.samples import to_float
+from beam_jobs.model import Remark
 
 BLOCK_SAMPLES = 1 << 18
 
@@ -24,6 +25,8 @@ class Recording:
     """Whether `blocks` may start at a frame other than 0."""
     about_s: float = 0.0
     """The length that the header claims, where `frames` is None."""
+    remarks: set[Remark] = field(default_factory=set)
+    """Complete once it has been decoded to its end."""
 
 
 class Tape:

@@ -6,13 +6,43 @@ from typing import Any
 import numpy as np
 
 from beam_jobs.media.medium import Measured, lossy_default
-from beam_jobs.model import Notice
+from beam_jobs.model import Notice, Remark
 from beam_jobs.recipe import Recipe, sections
 from beam_jobs.wording import listed
 from readers.format.transform import Fitted
 
 # Bins that hold sound have a deviation of 1 to 4, so normalising scales them by 1 or less.
 _MAX_USUAL_FACTOR = 10
+_REMARKS = [
+    (
+        "note",
+        Remark.rescaled,
+        "Float samples on the scale of 16-bit integers were divided by 32,768, in {}.",
+    ),
+    (
+        "warning",
+        Remark.overloud,
+        "Many float samples lie beyond ±1 and are clipped, in {}. Lower those files' level.",
+    ),
+    (
+        "warning",
+        Remark.opposite_phase,
+        "The channels are in opposite phase and would cancel, in {}. One was inverted before "
+        "they were mixed. To keep them apart, set audio.channels.",
+    ),
+    (
+        "note",
+        Remark.short_end,
+        "The header or the last frame promises a little more than is there, in {}. All whole "
+        "frames are kept.",
+    ),
+    (
+        "warning",
+        Remark.video,
+        "The source is a video for {}, and only its sound is stored. If that is meant, set "
+        'source.kind = "audio". For a dataset of pictures, extract the frames first.',
+    ),
+]
 
 
 def of_defaults(measured: Measured, audio: sections.Audio) -> Iterator[Notice]:
@@ -37,6 +67,12 @@ def of_defaults(measured: Measured, audio: sections.Audio) -> Iterator[Notice]:
             f"audio.channels = {audio.channels} mixes {measured.share(mixed)} down to mono. "
             f"Set it to {channels.max()} to keep their channels."
         )
+
+
+def of_remarks(measured: Measured, recipe: Recipe) -> Iterator[Notice]:
+    for level, remark, words in _REMARKS:
+        if not (remark == Remark.video and recipe.source.kind):
+            yield from measured.told(level, remark, words)
 
 
 def of_cuts(measured: Measured, recipe: Recipe) -> Iterator[Notice]:

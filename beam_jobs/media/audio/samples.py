@@ -7,6 +7,7 @@ from beam_jobs.errors import Rejected
 FULL_SCALE = 32768
 _STEP = np.float32(1 / FULL_SCALE)
 _CLIPPED_RUN_FRAMES = 3
+_CANCELLED_SHARE = 0.1
 _ONES = np.ones(1 << 16)
 
 
@@ -69,6 +70,18 @@ def is_clipped(samples: np.ndarray) -> bool:
         if pinned.any():
             return True
     return False
+
+
+def in_phase(samples: np.ndarray) -> np.ndarray:
+    """If the channels would cancel when mixed, inverts those that oppose the loudest."""
+    some = samples[:: max(1, len(samples) // 2000)].astype(np.float64)
+    products = np.einsum("ij,ik->jk", some, some)
+    powers = products.diagonal()
+    least = 1e-8 * some.size * (FULL_SCALE**2 if samples.dtype.kind == "i" else 1)
+    # The power of a sum of unrelated channels is the sum of theirs.
+    if powers.sum() < least or products.sum() >= _CANCELLED_SHARE * powers.sum():
+        return samples
+    return to_float(samples) * np.where(products[powers.argmax()] < 0, -1, 1).astype(np.float32)
 
 
 def mix(samples: np.ndarray, channels: int) -> np.ndarray:

@@ -12,6 +12,7 @@ from beam_jobs.media.audio.recording import BLOCK_SAMPLES, Recording
 from beam_jobs.media.audio.samples import check_finite
 from beam_jobs.media.containers import JOINED
 from beam_jobs.media.limits import check_stream
+from beam_jobs.model import Remark
 
 PCM, FLOAT, _EXTENSIBLE = 1, 3, 0xFFFE
 _CANONICAL = struct.Struct("<4s4x8sIHHI4xHH4sI")
@@ -28,6 +29,7 @@ class Layout(NamedTuple):
     order: str
     start: int
     size_bytes: int
+    is_overstated: bool = False
 
     @property
     def uncompressed(self) -> bool:
@@ -68,6 +70,9 @@ def read_layout(file: BinaryIO, head: bytes) -> Layout:
         elif name == b"data":
             if long_size is not None and size == 0xFFFFFFFF:
                 size = long_size
+            riff_bytes = struct.unpack_from(order + "I", head, 4)[0]
+            if is_overstated := _counts_header(size, at, riff_bytes, file_bytes):
+                size = file_bytes - at
             size = _data_bytes(size, file_bytes - at, read(at, 4) if size == 0 else b"")
             span = at, size
         elif not name.strip(b"\0") and size == 0 and not read(at, 1024).strip(b"\0"):
@@ -78,7 +83,14 @@ def read_layout(file: BinaryIO, head: bytes) -> Layout:
             at += 1
     if at + 12 <= file_bytes and (after := read(at, 12))[:4] == head[:4] and after[8:] == b"WAVE":
         raise Rejected(JOINED)
-    return _layout(fmt, order, *span)
+    return _layout(fmt, order, *span)._replace(is_overstated=is_overstated)
+
+
+def _counts_header(claimed: int, start: int, riff_bytes: int, file_bytes: int) -> bool:
+    """Some recorders write the size of the file, or of all but its first 8 bytes, as the data's."""
+    excess = claimed - (file_bytes - start)
+    is_whole_file = riff_bytes in (file_bytes - 8, file_bytes)
+    return excess in (start, start - 8) or (is_whole_file and 0 < excess <= start)
 
 
 def _is_name(name: bytes) -> bool:
@@ -127,7 +139,10 @@ def open_samples(file: BinaryIO, layout: Layout) -> Recording:
                 raise Rejected("cut short: the file shrank while it was read")
             yield _decode(data, layout).reshape(-1, layout.channels)
 
-    return Recording("wav", layout.rate_hz, layout.channels, frames, blocks, seekable=True)
+    recording = Recording("wav", layout.rate_hz, layout.channels, frames, blocks, seekable=True)
+    if layout.is_overstated:
+        recording.remarks.add(Remark.short_end)
+    return recording
 
 
 def _decode(data: bytes, layout: Layout) -> np.ndarray:

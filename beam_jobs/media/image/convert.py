@@ -26,7 +26,7 @@ from beam_jobs.media.image.picture import Picture, turn_upright, upright_size
 from beam_jobs.media.limits import check_pixels, check_record
 from beam_jobs.media.medium import Converted, Outcomes, Skipped
 from beam_jobs.media.sniff import sniff_format
-from beam_jobs.model import Features, Input, Measures
+from beam_jobs.model import Features, Input, Measures, Remark
 from beam_jobs.recipe import Recipe, sections
 from readers import io as storage
 
@@ -42,7 +42,7 @@ def convert_image(
     if inputs[0].data is None and inputs[0].offset is None:
         picture = _decode_reduced(data, file_format, recipe.image)
     else:
-        picture = decode_picture(data, file_format, None)
+        picture = decode_picture(data, file_format, recipe.image)
     geometry = plan_geometry(upright_size(picture.size_px, picture.orientation), recipe.image)
     example = _example(picture, file_format, geometry, recipe)
     for index, item in enumerate(inputs):
@@ -59,9 +59,11 @@ def convert_image(
 
 def _decode_reduced(data: bytes, file_format: str, spec: sections.Image) -> Picture:
     """At the smallest scale that loses nothing visible, which only the picture itself shows."""
-    picture = decode_picture(data, file_format, functools.partial(choose_reduction, spec=spec))
+    picture = decode_picture(
+        data, file_format, spec, functools.partial(choose_reduction, spec=spec)
+    )
     while is_too_rough(picture, spec):
-        picture = decode_picture(data, file_format, lambda *_, n=picture.reduction // 2: n)
+        picture = decode_picture(data, file_format, spec, lambda *_, n=picture.reduction // 2: n)
     return picture
 
 
@@ -72,7 +74,7 @@ def exact_hash(path: str) -> tuple[int, int]:
     """
     try:
         data = storage.read_bytes(path)
-        return content_hash(decode_picture(data, sniff_format(data), None))
+        return content_hash(decode_picture(data, sniff_format(data), sections.Image()))
     except (Rejected, OSError):
         return 0, 0
 
@@ -145,6 +147,9 @@ def _example(picture: Picture, file_format: str, geometry: Geometry, recipe: Rec
         stored_format=stored_format,
         reduced=picture.reduction > 1,
         phash=phash,
+        remarks=int(picture.remarks),
+        source_low=picture.extremes[0],
+        source_high=picture.extremes[1],
     )
     return Converted("image", "", features, measures)
 
@@ -163,7 +168,9 @@ def _stored_format(picture: Picture, geometry: Geometry, spec: sections.Image) -
 def _with_mask(
     example: Converted, item: Input, picture: Picture, geometry: Geometry, recipe: Recipe
 ) -> Converted:
-    mask = read_mask(item.mask_path or "", picture.size_px, picture.orientation, recipe)
+    mask, moved, is_guessed = read_mask(
+        item.mask_path or "", picture.size_px, picture.orientation, recipe
+    )
     fitted = fit_mask(mask, geometry, recipe.mask.ignore_index or 0)
     features = example.features | {"mask": stored.encode_mask(fitted, recipe)}
     check_record(len(features["image"]) + len(features["mask"]), _SHRINK)
@@ -173,5 +180,7 @@ def _with_mask(
         mask_hash=xxhash.xxh3_64_intdigest(np.ascontiguousarray(mask).data),
         mask_ids=tuple(ids),
         mask_pixels=tuple(pixels),
+        mask_moved=moved,
+        remarks=example.measures.remarks | Remark.mask_turned.value * is_guessed,
     )
     return Converted("image", "", features, measures)

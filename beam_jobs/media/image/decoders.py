@@ -12,9 +12,11 @@ import numpy as np
 from beam_jobs.errors import Rejected
 from beam_jobs.file_span import FileSpan
 from beam_jobs.media import containers
-from beam_jobs.media.image import jpeg, png
+from beam_jobs.media.image import bands, jpeg, png
 from beam_jobs.media.image.picture import ORIENTATION_TAG, Picture, exif_orientation, turn_upright
 from beam_jobs.media.limits import MAX_PIXELS, check_pixels
+from beam_jobs.model import Remark
+from beam_jobs.recipe import sections
 
 _PILLOW_NAMES = {"pnm": "PPM"}
 _BITS, _PHOTOMETRIC = 258, 262
@@ -23,21 +25,95 @@ _INVERSE_ORIENTATION = {6: 8, 8: 6}
 
 
 def decode_picture(
-    data: bytes, file_format: str, choose_reduction: jpeg.ChooseReduction | None
+    data: bytes, file_format: str, spec: sections.Image, reduce: jpeg.ChooseReduction | None = None
 ) -> Picture:
     """The first frame. Raises `Rejected` for a file that is damaged or past a limit."""
+    is_chosen = bool(spec.bands or spec.range)
+    picture, remarks = None, 0
     if file_format == "jpeg":
-        if picture := jpeg.decode(data, choose_reduction):
-            return picture
+        picture = jpeg.decode(data, None if is_chosen else reduce)
     elif file_format == "png":
+        remarks = Remark.more_pages if b"\0\0\0\x08acTL" in data[:256] else 0
         data, names = png.strip(data)
-        if picture := png.decode(data, names):
-            return picture
+        picture = png.decode(data, names)
+    elif file_format == "tiff":
+        picture, remarks = _decode_tiff(data, spec)
+    if picture is None:
+        picture = _decode_with_pillow(data, file_format, spec)
+    elif is_chosen and file_format != "tiff":
+        pixels, _, picture.remarks = bands.scaled(_chosen(picture.pixels, spec), 8, spec.range)
+        if pixels is not picture.pixels:
+            picture.pixels, picture.plain, picture.profile = pixels, None, None
+    picture.remarks |= remarks
+    return picture
+
+
+def _chosen(values: np.ndarray, spec: sections.Image) -> np.ndarray:
+    if spec.bands is None:
+        return values
+    values = np.atleast_3d(values)
+    bands.check_bands(spec.bands, values.shape[2])
+    return np.ascontiguousarray(values[..., spec.bands if spec.bands[1:] else spec.bands[0]])
+
+
+def _decode_tiff(data: bytes, spec: sections.Image) -> tuple[Picture | None, int]:
+    """No picture where Pillow reads the first page correctly. Any remark is on the other pages."""
+    with bands.tiff_pages(data) as pages:
+        page = pages[0]
+        remarks = Remark.more_pages if pages[1:] and not spec.bands else 0
+        is_deep = page.bitspersample > 8 and (spec.range or not _is_for_pillow(data))
+        is_plain = page.photometric in (1, 2)
+        if not (bands.has_own_bands(page) or (is_plain and (spec.bands or is_deep))):
+            return None, remarks
+        count = page.samplesperpixel
+        taken = spec.bands or range(3 if count >= 3 else 1)
+        has_alpha = count == len(taken) + 1 and not (spec.bands or bands.has_own_bands(page))
+        values = bands.tiff_values(pages, len(data), [*taken, count - 1] if has_alpha else taken)
+        pixels, extremes, more = bands.scaled(
+            values[..., : len(taken)], page.bitspersample, spec.range
+        )
+        if has_alpha:
+            alpha = bands.scaled(values[..., -1], page.bitspersample, None)[0]
+            pixels, remark = _onto_white(np.dstack([pixels, alpha]))
+            more |= remark
+        elif count > len(taken) and not spec.bands:
+            more |= Remark.more_bands
+        orientation = page.tags.valueof(ORIENTATION_TAG)
+        picture = Picture(
+            np.ascontiguousarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels),
+            (page.imagelength, page.imagewidth),
+            lossy=page.compression in (6, 7),
+            orientation=int(orientation) if orientation in range(1, 9) else 1,
+            remarks=more,
+            extremes=extremes,
+        )
+    return picture, remarks
+
+
+def _is_for_pillow(data: bytes) -> bool:
+    from PIL import Image
+
+    with contextlib.suppress(Exception), warnings.catch_warnings(action="ignore"):
+        return bool(Image.open(io.BytesIO(data), formats=["TIFF"]))
+    return False
+
+
+def _decode_with_pillow(data: bytes, file_format: str, spec: sections.Image) -> Picture:
     with loaded(data, file_format) as (image, orientation):
-        pixels, profile = _flatten(image, data, file_format)
-        lossy = is_lossy(image, data, file_format)
-    pixels = as_in_file(pixels, file_format, orientation)
-    return Picture(pixels, (pixels.shape[0], pixels.shape[1]), lossy, orientation, profile)
+        picture = Picture(np.empty(0), (0, 0), is_lossy(image, data, file_format), orientation)
+        _flatten(picture, image, data, file_format, spec)
+        if file_format in ("gif", "webp", "avif") and _is_animated(image):
+            picture.remarks |= Remark.more_pages
+    picture.pixels = as_in_file(picture.pixels, file_format, orientation)
+    picture.size_px = picture.pixels.shape[0], picture.pixels.shape[1]
+    return picture
+
+
+def _is_animated(image: Any) -> bool:
+    """Damage after the first frame costs nothing."""
+    with contextlib.suppress(Exception):
+        return image.is_animated
+    return False
 
 
 @contextlib.contextmanager
@@ -87,13 +163,9 @@ def _open(data: bytes, file_format: str) -> Any:
         AvifImagePlugin.DEFAULT_MAX_THREADS = 1
     if file_format == "bmp" and (pixels := _decode_bit_fields(data)) is not None:
         return Image.fromarray(pixels)
-    name = _PILLOW_NAMES.get(file_format, file_format.upper())
-    try:
-        return Image.open(io.BytesIO(data), formats=[name])
-    except Image.UnidentifiedImageError:
-        if file_format != "tiff" or (pixels := _decode_rare_tiff(data)) is None:
-            raise
-        return Image.fromarray(pixels)
+    return Image.open(
+        io.BytesIO(data), formats=[_PILLOW_NAMES.get(file_format, file_format.upper())]
+    )
 
 
 def _prepare_tiff(image: Any, size_bytes: int) -> int:
@@ -135,65 +207,58 @@ def is_lossy(image: Any, data: bytes, file_format: str) -> bool:
     return file_format in ("jpeg", "avif", "heic", "jpeg2000")
 
 
-def _flatten(image: Any, data: bytes, file_format: str) -> tuple[np.ndarray, bytes | None]:
-    """Opaque 8-bit grey or RGB, and the profile that is still to be applied."""
+def _flatten(
+    picture: Picture, image: Any, data: bytes, file_format: str, spec: sections.Image
+) -> None:
+    """Gives the picture opaque 8-bit grey or RGB, and the profile that is still to be applied."""
     from beam_jobs.media.image import colour
 
     profile = image.info.get("icc_profile")
     profile = profile if isinstance(profile, bytes) and profile else None
-    if image.mode in ("CMYK", "LAB"):
-        return colour.inks_to_srgb(image, profile), None
-    if file_format == "png" and "transparency" in image.info and image.mode != "P":
-        return _onto_white(_decode_keyed_png(data)), profile
-    if image.mode[0] in "IF":
-        return _grey_to_8_bits(image), profile
-    grey = image.mode in ("1", "L", "LA", "La")
-    if image.has_transparency_data:
-        return _onto_white(np.asarray(image.convert("LA" if grey else "RGBA"))), profile
-    mode = "L" if grey else "RGB"
-    return np.asarray(image if image.mode == mode else image.convert(mode)), profile
+    tags = getattr(image, "tag_v2", {})
+    bits = data[24] if file_format == "png" else tags.get(_BITS, (8,))[0]
+    is_chosen, depth = bool(spec.bands or spec.range), 8
+    if image.mode in ("CMYK", "LAB") and not spec.bands:
+        values, profile = colour.inks_to_srgb(image, profile), None
+    elif file_format == "png" and "transparency" in image.info and image.mode != "P":
+        values = _decode_keyed_png(data)
+    elif image.mode[0] in "IF":
+        values, depth = np.asarray(image), tags.get(_BITS, (32 if image.mode == "F" else 16,))[0]
+    elif file_format == "png" and bits == 16 and is_chosen:
+        values, depth = png.decode_stored(data), 16
+    else:
+        mode = "L" if image.mode in ("1", "L", "LA", "La") else "RGB"
+        mode = "CMYK" if image.mode == "CMYK" else mode + "A" * image.has_transparency_data
+        values = np.asarray(image if image.mode == mode else image.convert(mode))
+    values, alpha = _chosen(values, spec), None
+    if values.shape[2:] in ((2,), (4,)):
+        values, alpha = values[..., :-1], bands.scaled(values[..., -1], depth, None)[0]
+    pixels, picture.extremes, picture.remarks = bands.scaled(values, depth, spec.range)
+    if bits == 16 and depth == 8:
+        # Pillow has kept only the high byte of deep colour.
+        low, high = bands.extremes(pixels)
+        picture.extremes = 256 * low, 256 * high + 255
+        picture.remarks |= Remark.narrow if 0 < high < low + 64 else 0
+    if alpha is not None:
+        pixels, remark = _onto_white(np.dstack([pixels, alpha]))
+        picture.remarks |= remark
+    picture.pixels = (
+        255 - pixels if depth > 8 and tags.get(_PHOTOMETRIC) == 0 and image.mode != "F" else pixels
+    )
+    picture.profile = None if spec.bands else profile
 
 
-def _onto_white(pixels: np.ndarray) -> np.ndarray:
-    """Takes 8 bits with alpha as the last channel."""
+def _onto_white(pixels: np.ndarray) -> tuple[np.ndarray, int]:
+    """Takes 8 bits with alpha as the last channel. Real alpha is mostly clear or opaque."""
+    alpha = pixels[::4, ::4, -1]
+    is_data = np.mean((alpha > 0) & (alpha < 255)) > 0.5 and alpha.min() < alpha.max()
+    remark = Remark.fourth_channel if is_data else Remark.transparent if alpha.min() < 255 else 0
     ink = (255 - pixels[..., :-1]).astype(np.uint16)
     ink *= pixels[..., -1:]
     ink += 127
     ink //= 255
     flat = 255 - ink.astype(np.uint8)
-    return flat[..., 0] if flat.shape[2] == 1 else flat
-
-
-def _to_8_bits(values: np.ndarray, top: float) -> np.ndarray:
-    scaled = values.astype(np.float32)
-    scaled *= 255 / top
-    return np.rint(scaled, out=scaled).clip(0, 255).astype(np.uint8)
-
-
-def _grey_to_8_bits(image: Any) -> np.ndarray:
-    """Scales by the format's range, not by the picture's own, so that pictures stay comparable."""
-    values = np.asarray(image)
-    tags = getattr(image, "tag_v2", {})
-    if image.mode == "F":
-        return _fractions_to_8_bits(values)
-    bits = tags.get(_BITS, (16,))[0]
-    if bits > 16 or values.min() < 0:
-        return _fractions_to_8_bits(values, top=255)
-    pixels = _to_8_bits(values, (1 << bits) - 1)
-    return 255 - pixels if tags.get(_PHOTOMETRIC) == 0 else pixels
-
-
-def _fractions_to_8_bits(values: np.ndarray, top: int = 0) -> np.ndarray:
-    """For types with no range of their own: 0 to 1, or else 0 to 255."""
-    low, high = float(values.min()), float(values.max())
-    if np.isnan(high):
-        raise Rejected("holds NaN pixels")
-    if low < -0.5 or high > 255.5:
-        raise Rejected(
-            f"unsupported: its values run from {low:g} to {high:g}, on no known scale of "
-            "brightness. Convert it to 8 or 16 bits without a sign"
-        )
-    return _to_8_bits(values, top or (1 if high <= 1.5 else 255))
+    return (flat[..., 0] if flat.shape[2] == 1 else flat), remark
 
 
 def _decode_keyed_png(data: bytes) -> np.ndarray:
@@ -206,7 +271,7 @@ def _decode_keyed_png(data: bytes) -> np.ndarray:
         key = int.from_bytes(data[at : at + 2]) * (top // ((1 << bits) - 1))
         grey = values[..., 0]
         values = np.dstack([grey, np.where(grey == key, 0, top).astype(grey.dtype)])
-    return _to_8_bits(values, 65535) if bits == 16 else values
+    return bands.to_8_bits(values, 65535) if bits == 16 else values
 
 
 def _decode_bit_fields(data: bytes) -> np.ndarray | None:
@@ -223,34 +288,7 @@ def _decode_bit_fields(data: bytes) -> np.ndarray | None:
     masks = struct.unpack_from("<4I" if header_bytes >= 56 or method == 6 else "<3I", data, 54)
     shape, strides = (abs(height_px), width_px), (row_bytes, bits // 8)
     words = np.ndarray(shape, f"<u{bits // 8}", data, start, strides).astype(np.uint32)
-    planes = [_to_8_bits(words & mask, mask or 1) for mask in masks]
+    planes = [bands.to_8_bits(words & mask, mask or 1) for mask in masks]
     # Writers that have no use for alpha leave it all zero.
     pixels = np.dstack(planes if planes[-1].any() else planes[:3])
     return pixels[::-1] if height_px > 0 else pixels
-
-
-def _decode_rare_tiff(data: bytes) -> np.ndarray | None:
-    """Floating-point colour, and other layouts that Pillow does not know."""
-    import cv2
-    from PIL import TiffImagePlugin
-
-    file = io.BytesIO(data)
-    try:
-        tags = TiffImagePlugin.ImageFileDirectory_v2(data[: 16 if data[2] == 43 else 8])
-        file.seek(tags.next)
-        tags.load(file)
-        check_pixels(tags[257], tags[256])
-        # OpenCV scrambles deep samples that lie in separate planes.
-        if tags.get(284, 1) != 1 or tags.get(_PHOTOMETRIC) not in (1, 2):
-            return None
-        cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
-        values = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
-    except (KeyError, struct.error, cv2.error):
-        return None
-    if values is None:
-        return None
-    if values.ndim == 3:
-        values = values[..., [2, 1, 0, 3][: values.shape[2]]]
-    if values.dtype in (np.uint8, np.uint16):
-        return _to_8_bits(values, (1 << 8 * values.itemsize) - 1)
-    return _fractions_to_8_bits(values)

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from beam_jobs.errors import BuildError, Rejected
 from beam_jobs.media.image import png
+from beam_jobs.media.image.blended import nearest_ids
 from beam_jobs.media.image.decoders import as_in_file, is_lossy, loaded
 from beam_jobs.media.image.picture import turn_upright, upright_size
 from beam_jobs.media.image.stored import mask_bits
@@ -23,28 +24,38 @@ _SHOWN = 5
 _Names = dict[int, tuple[str, ...]]
 
 
-def read_mask(path: str, image_px: tuple[int, int], orientation: int, recipe: Recipe) -> np.ndarray:
-    """Upright class ids [h, w], for an image whose file has this size and orientation.
+class Mask(NamedTuple):
+    ids: np.ndarray
+    """Upright, [h, w]."""
+    moved: int
+    """How many pixels took the nearest of `mask.values`."""
+    is_guessed: bool
+    """It was turned like its image, although it would fit unturned too."""
+
+
+def read_mask(path: str, image_px: tuple[int, int], orientation: int, recipe: Recipe) -> Mask:
+    """For an image whose file has this size and orientation.
 
     Raises:
         Rejected: The mask is missing, damaged, of another size, or holds an unknown value.
         BuildError: It holds 255, which may mean a class or no class, and the recipe does not say.
     """
     try:
-        values, names, own_orientation = _decode(_read(path), recipe)
-        ids = _to_ids(values, names, path, recipe)
+        values, names, own_orientation, lossy = _decode(_read(path), recipe)
+        ids, moved = _to_ids(values, names, lossy, path, recipe)
     except Rejected as error:
         raise Rejected(f"its mask {path}: {error}") from None
     # A mask without an orientation of its own lies as its image's file does, if it can.
-    follows_image = own_orientation == 1 and ids.shape == image_px
+    said, (height, width) = recipe.mask.orientation, upright_size(image_px, orientation)
+    follows_image = own_orientation == 1 and ids.shape == image_px and said != "upright"
+    is_guessed = follows_image and orientation != 1 and not said and image_px == (height, width)
     ids = turn_upright(ids, orientation if follows_image else own_orientation)
-    height, width = upright_size(image_px, orientation)
     if ids.shape != (height, width):
         raise Rejected(
             f"its mask {path}: size mismatch: it is {ids.shape[1]} x {ids.shape[0]} pixels, "
             f"and the image is {width} x {height}"
         )
-    return ids
+    return Mask(ids, moved, is_guessed)
 
 
 def count_values(values: np.ndarray) -> tuple[list[int], list[int]]:
@@ -68,19 +79,22 @@ def _read(path: str) -> bytes:
         raise Rejected(f"cannot be read: {error.strerror or error}") from None
 
 
-def _decode(data: bytes, recipe: Recipe) -> tuple[np.ndarray, _Names, int]:
+def _decode(data: bytes, recipe: Recipe) -> tuple[np.ndarray, _Names, int, bool]:
     file_format = sniff_format(data)
     if KIND_OF_FORMAT.get(file_format) != "image":
         raise Rejected("not an image in any known format" if data else "empty: it has no bytes")
     if file_format == "png":
         data, _ = png.strip(data)
     with loaded(data, file_format) as (image, orientation):
-        if is_lossy(image, data, file_format) and not recipe.mask.values:
-            raise Rejected(f"lossy {file_format} has altered its values. Save masks as PNG")
+        if (lossy := is_lossy(image, data, file_format)) and not recipe.mask.values:
+            raise Rejected(
+                f"lossy {file_format} has altered its values. Save masks as PNG, or list the true "
+                "ones, as in mask.values = { 0 = 0, 255 = 1 }, and each pixel takes the nearest"
+            )
         values, names = _values(image, data, file_format)
         if image.mode in ("P", "PA"):
             names = _as_greys(names, recipe.mask.values or {}) or names
-    return as_in_file(values, file_format, orientation), names, orientation
+    return as_in_file(values, file_format, orientation), names, orientation, lossy
 
 
 def _values(image: Any, data: bytes, file_format: str) -> tuple[np.ndarray, _Names]:
@@ -170,9 +184,17 @@ def _merge_channels(values: np.ndarray) -> tuple[np.ndarray, bool]:
     return red << 16 | green << 8 | blue, True
 
 
-def _to_ids(values: np.ndarray, names: _Names, path: str, recipe: Recipe) -> np.ndarray:
+def _to_ids(
+    values: np.ndarray, names: _Names, lossy: bool, path: str, recipe: Recipe
+) -> tuple[np.ndarray, int]:
     mapping = {key.lower(): value for key, value in (recipe.mask.values or {}).items()}
     ids = {value: _find_id(keys, mapping, recipe) for value, keys in names.items()}
+    moved = 0
+    if mapping and None in ids.values() and (lossy or ids.get(255, 0) is not None):
+        colours = [next((key for key in keys if key[0] == "#"), "") for keys in names.values()]
+        ignored = {} if (index := recipe.mask.ignore_index) is None else {str(index): index}
+        if nearest := nearest_ids(values, ids, colours, ignored | mapping, lossy):
+            ids, moved = nearest
     unknown = [names[value][0] for value, found in ids.items() if found is None]
     if "255" in unknown:
         raise BuildError(
@@ -186,12 +208,12 @@ def _to_ids(values: np.ndarray, names: _Names, path: str, recipe: Recipe) -> np.
         raise Rejected(f"unknown value {shown}{more}. {_remedy(unknown[0], recipe)}")
     dtype = f"u{mask_bits(recipe) // 8}"
     if all(value == found for value, found in ids.items()):
-        return values.astype(dtype, copy=False)
+        return values.astype(dtype, copy=False), moved
     if values.dtype == np.uint8:
         table = np.zeros(256, dtype)
         table[list(ids)] = list(ids.values())
-        return table[values]
-    return np.array(list(ids.values()), dtype)[np.searchsorted(list(ids), values)]
+        return table[values], moved
+    return np.array(list(ids.values()), dtype)[np.searchsorted(list(ids), values)], moved
 
 
 def _find_id(keys: tuple[str, ...], mapping: dict[str, int], recipe: Recipe) -> int | None:

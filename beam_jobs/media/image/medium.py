@@ -1,18 +1,21 @@
 """Images, with their masks, as a `Medium`."""
 
 import io
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, BinaryIO
 
 import numpy as np
 
-from beam_jobs.media.image import stored
+from beam_jobs.media.image import review, stored
 from beam_jobs.media.limits import check_image_file
-from beam_jobs.media.medium import Measured, Medium, Outcomes, Shape, lossy_default, shared_shape
+from beam_jobs.media.medium import Measured, Medium, Outcomes, Shape, shared_shape
 from beam_jobs.model import Features, Input, Notice
-from beam_jobs.recipe import Recipe, sections
+from beam_jobs.recipe import Recipe
 from readers.ops.libraries import cv2
 from readers.ops.picture import Picture
+
+_BEST_COMPRESSION = 30
 
 
 class Image(Medium):
@@ -28,6 +31,13 @@ class Image(Medium):
         check_image_file(file.seek(0, io.SEEK_END))
         file.seek(0)
         return convert_image(file.read(), format_, inputs, recipe)
+
+    def estimate(self, item: Input, recipe: Recipe) -> tuple[int, float]:
+        spec = recipe.image
+        values = math.prod(spec.size_px or [spec.short_side_px or 4096] * 2) * spec.channels
+        if spec.size_px:
+            return 1, values / (1 if spec.encoding == "raw" else _BEST_COMPRESSION)
+        return 1, min(item.size_bytes / 2, values / _BEST_COMPRESSION)
 
     def decode(self, features: Features, recipe: Recipe) -> Picture:
         cv2.setNumThreads(1)
@@ -61,30 +71,9 @@ class Image(Medium):
         return {"histograms": {side: histogram(measured.column(side)) for side in sides}}
 
     def review(self, measured: Measured, normalization: Any, recipe: Recipe) -> Iterator[Notice]:
-        image, default = recipe.image, sections.Image()
-        height, width = measured.column("source_height_px"), measured.column("source_width_px")
-        if image.size_px is None and image.short_side_px == default.short_side_px:
-            shrunk = np.minimum(height, width) > image.short_side_px
-            if shrunk.any():
-                yield lossy_default(
-                    f"image.short_side_px = {image.short_side_px} shrinks "
-                    f"{measured.share(shrunk)}. Set it to 0 to keep their size."
-                )
-        if image.size_px is not None and image.fit == default.fit:
-            cropped = abs(height * image.size_px[1] / (width * image.size_px[0]) - 1) > 0.01
-            if cropped.any():
-                yield lossy_default(
-                    f'image.fit = "crop" cuts the edges off {measured.share(cropped)} to reach '
-                    'image.size_px. "pad" and "stretch" keep the whole picture.'
-                )
-        if (
-            image.channels == default.channels
-            and (extra := np.isin(measured.column("source_channels"), (2, 4))).any()
-        ):
-            yield lossy_default(
-                f"image.channels = 3 stores {measured.share(extra)} with an alpha or fourth "
-                "channel as RGB. What was transparent is white."
-            )
+        yield from review.of_defaults(measured, recipe.image)
+        yield from review.of_remarks(measured)
+        yield from review.of_depth(measured, recipe.image)
 
     def source_property(self, column: Callable[[str], Any]) -> tuple[str, Any, Callable[..., str]]:
         height, width = (

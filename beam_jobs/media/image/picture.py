@@ -26,6 +26,9 @@ class Picture:
     """How many of the file's pixels, along each side, went into one of `pixels`."""
     plain: bytes | None = None
     """The file without its metadata, if it is a JPEG or PNG that any decoder reads as `pixels`."""
+    remarks: int = 0
+    extremes: tuple[float, float] = (0, 0)
+    """The file's lowest and highest value, if it has more than 8 bits."""
 
 
 def upright_size(size_px: tuple[int, int], orientation: int) -> tuple[int, int]:

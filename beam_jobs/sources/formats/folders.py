@@ -6,6 +6,7 @@ from beam_jobs.media.sniff import kind_of_name
 from beam_jobs.model import Input, Notice
 from beam_jobs.recipe import Recipe
 from beam_jobs.sources.folder_layout import cut_folder
+from beam_jobs.sources.mask_names import watched_for_masks
 from beam_jobs.sources.names import as_utf8, is_junk, is_usual_split
 from beam_jobs.sources.parts import Part
 from beam_jobs.sources.roles import Role, templates_of
@@ -39,7 +40,10 @@ class Folders(Source):
         self.reader.learn(["path", *part.levels], chosen=True)
 
     def inputs(self) -> Iterator[Input]:
-        return self._without_masks() if self.recipe.columns.mask else self._files()
+        if self.recipe.columns.mask:
+            return self._without_masks()
+        is_settled = self.recipe.columns.mask is False or "mask" in self.reader.roles.given
+        return self._files() if is_settled else watched_for_masks(self._files(), self)
 
     def listing(self) -> Iterator[Input | Notice]:
         for item in self.inputs():

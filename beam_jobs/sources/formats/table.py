@@ -1,7 +1,8 @@
 """A table, in which each row is an input."""
 
+import contextlib
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from beam_jobs.errors import BuildError, Rejected, UsageError
 from beam_jobs.model import Input, Notice
@@ -10,8 +11,10 @@ from beam_jobs.sources import cells, remarks
 from beam_jobs.sources.decimal_marks import DecimalMarks
 from beam_jobs.sources.names import as_utf8, columns_sentence, quoted
 from beam_jobs.sources.parts import Part
-from beam_jobs.sources.roles import Role, wanted_columns
+from beam_jobs.sources.roles import Role, Row, wanted_columns
 from beam_jobs.sources.source import Source
+from beam_jobs.sources.split_columns import find_split
+from beam_jobs.sources.table_labels import check_list_of_labels, find_labels
 from beam_jobs.sources.tables import grid, open_table
 from beam_jobs.sources.tables.table import Hints, TableRow
 from beam_jobs.sources.walk import Names
@@ -26,10 +29,12 @@ class TableFile(Source):
 
     def __init__(self, part: Part, recipe: Recipe) -> None:
         super().__init__(part, recipe)
-        hints = Hints(tuple(wanted_columns(recipe)), self._is_file, recipe.source.encoding)
+        self._hints = hints = Hints(
+            tuple(wanted_columns(recipe)), self._is_file, recipe.source.encoding
+        )
         self.table = table = open_table(self.path, hints)
         self.header, self.is_numbered = table.columns, not table.has_header
-        self.notices = table.notices
+        self.notices, self.separator = table.notices, table.separator
         self.head = list(itertools.islice(table.rows, _SAMPLE_ROWS))
         reader, has_semicolons = self.reader, table.separator == ";"
         marks = DecimalMarks(self, lambda: open_table(self.path, hints).rows, has_semicolons)
@@ -37,9 +42,10 @@ class TableFile(Source):
         if "path" not in reader.roles.given and (column := self._column_of_files()):
             reader.fallbacks["path"] = Role.of_column(column)
         reader.learn([role for role in part.levels if role not in reader.roles.given], chosen=True)
-        if labels := reader.roles.given.get("labels"):
-            column_cells = (labels.cell(row) for _, row, _ in self.head)
-            reader.fields.label_separator = cells.label_separator(column_cells)
+        head = [row for _, row, problem in self.head if not problem]
+        self._drop_prefix(head[:20])
+        find_split(self, head, self._all_rows)
+        find_labels(self, head, self._all_rows)
         if repeated := sorted(table.repeated & reader.roles.columns()):
             raise UsageError(
                 f"{as_utf8(self.path)}: more than one column is called {quoted(repeated[0])}. "
@@ -56,6 +62,7 @@ class TableFile(Source):
         name, roles, columns = as_utf8(self.path), self.reader.roles, self.table.columns
         if not self.head:
             raise BuildError(f"{name} has a header but no rows. Export it again.")
+        check_list_of_labels(self, [row for _, row, _ in self.head], self._all_rows)
         if "path" not in roles.given and not self.recipe.source.rows_fn and "data" not in columns:
             wanted = roles.missing.get("columns.path")
             cause = f"has no column {quoted(wanted)}" if wanted else "has no one column of files"
@@ -67,8 +74,27 @@ class TableFile(Source):
             yield Notice("note", "table", f"{name} describes its folder, and was used.")
 
     def choices(self) -> Iterator[Notice]:
+        name = as_utf8(self.path)
         for message in remarks.chosen_columns(self.reader):
-            yield Notice("note", "columns", f"{as_utf8(self.path)}: {message}")
+            yield Notice("note", "columns", f"{name}: {message}")
+        for message in remarks.ignored_roles(self.reader):
+            yield Notice("warning", "columns", f"{name}: {message}")
+
+    def _all_rows(self) -> Iterator[Row]:
+        is_whole = len(self.head) < _SAMPLE_ROWS
+        rows = self.head if is_whole else open_table(self.path, self._hints).rows
+        return (row for _, row, problem in rows if not problem)
+
+    def _drop_prefix(self, rows: Sequence[Row]) -> None:
+        with contextlib.suppress(Rejected):
+            role = self.reader.roles.given.get("path")
+            written = [text for row in rows if role and (text := role.text(row))]
+            if "data" not in self.table.columns and (prefix := self.finder.drop_prefix(written)):
+                self.notify(
+                    "note",
+                    f"its paths are another machine's. Without the prefix {quoted(prefix)}, the "
+                    f"files were found in {as_utf8(self.part.root)}.",
+                )
 
     def _is_file(self, text: str) -> bool:
         # A column of links is no reason to call on other people's buckets.

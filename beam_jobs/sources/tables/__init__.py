@@ -27,6 +27,9 @@ def open_table(path: str, hints: Hints) -> Table:
         UsageError: The file is an archive or a single clip or image.
         BuildError: It is no table, or a damaged one. Reading its rows may raise this too.
     """
+    # Opening a pipe would wait for ever.
+    if not storage.is_remote(path) and (entry := storage.stat(path)) and entry.problem:
+        raise unreadable(path, entry.problem, "Save the table as a file, or use source.exclude")
     try:
         with storage.open_read(path) as file:
             head = file.read(4096)

@@ -15,8 +15,8 @@ from contextlib import closing
 
 from beam_jobs.model import Notice
 from beam_jobs.sources.names import as_utf8
-from beam_jobs.sources.tables import grid
-from beam_jobs.sources.tables.table import Hints, Table
+from beam_jobs.sources.tables import grid, spaced
+from beam_jobs.sources.tables.table import Hints, Table, unreadable
 from beam_jobs.sources.tables.text import MAX_LINE_CHARS, read_lines
 
 # In order of preference: the earlier ones are less likely to occur within text.
@@ -24,11 +24,16 @@ _SEPARATORS = "\t|;,"
 # No line holds a NUL, and no text the noncharacter U+FFFF.
 _ESCAPE, _NO_SEPARATOR = "\0", "\uffff"
 _HINT = re.compile(r'"?sep=([^"\n])"?[\s,;]*', re.IGNORECASE)
-_MAX_CELL_LINES = 1000
+# A quote that is still open after so many lines shaped like rows is a stray one.
+_STRAY_QUOTE_LINES = 1000
 _HEAD_CHARS = 1 << 20
 _QUOTE_SURVEY_CHARS = 64 << 20
 
 csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_LINE_CHARS))
+
+
+class _Unclosed(Exception):
+    """Holds the number of the line."""
 
 
 @functools.cache
@@ -65,13 +70,16 @@ def _records(
     for number, text in numbered:
         if text.count('"') % 2 and not text.startswith("# ") and has_quoting():
             count = _lines_to_close(text, above, copy.copy(numbered), separator)
+            if count < 0:
+                raise _Unclosed(number)
             text += "".join(line for _, line in itertools.islice(numbered, count))
         above = text if separator in text else above
         yield number, text
 
 
 def _lines_to_close(text: str, above: str, below: Iterator[tuple[int, str]], separator: str) -> int:
-    """How many more lines belong to a row whose quote is open at its end. 0 if it is a stray one.
+    """How many more lines belong to a row whose quote is open at its end. 0 if it is a stray one,
+    and -1 if its cell has no end within the limit.
 
     A line with fewer cells than the row above is not a whole row with a stray quote, so the next
     one is not a row of its own for having as many.
@@ -79,15 +87,22 @@ def _lines_to_close(text: str, above: str, below: Iterator[tuple[int, str]], sep
     quotes = _quotes(separator)
     usual_width = quotes.sub("", above).count(separator)
     width = max(text.count(separator), usual_width) if separator in text else 0
-    for count, (_, line) in enumerate(itertools.islice(below, _MAX_CELL_LINES - 1), 1):
-        is_own_row = width and line.count(separator) == width
-        if is_own_row and (separator in "\t|" or _names_media(line.split(separator))):
-            break
-        if len(text := text + line) > _HEAD_CHARS:
+    lines, size, like_rows = [text], len(text), 0
+    for count, (_, line) in enumerate(below, 1):
+        is_own_row = line.count(separator) == width
+        if is_own_row and width and (separator in "\t|" or _names_media(line.split(separator))):
+            return 0
+        like_rows += is_own_row and bool(width or grid.is_media_name(line.strip()))
+        if count >= _STRAY_QUOTE_LINES and 2 * like_rows > count:
+            return 0
+        lines.append(line)
+        if (size := size + len(line)) > MAX_LINE_CHARS:
             break
         if line.count('"') % 2:
-            return 0 if any(match[1] is None for match in quotes.finditer(text)) else count
-    return 0
+            is_stray = any(match[1] is None for match in quotes.finditer("".join(lines)))
+            return 0 if is_stray else count
+    is_long = len(lines) > _STRAY_QUOTE_LINES or size > MAX_LINE_CHARS
+    return -1 if is_long and (text.startswith('"') or f'{separator}"' in text) else 0
 
 
 def _names_media(cells: Iterable[str]) -> bool:
@@ -117,25 +132,7 @@ def _find_separator(head: list[str], hints: Hints) -> str:
         # Every name in a plain list may hold a comma: "Smith, Jo/1.wav".
         if best not in last or not hints.is_file(last):
             return best
-    return " " if _has_spaced_columns(data, hints) else _NO_SEPARATOR
-
-
-def _has_spaced_columns(lines: list[str], hints: Hints) -> bool:
-    """Tells "a.jpg 0", as Caffe and its heirs list their images, from a name that holds spaces."""
-    lines = [line.strip() for line in lines if not grid.is_comment([line.strip()], 2)]
-    rows = [line.split() for line in lines]
-    if len(rows) > 1 and not _names_media(rows[0]) and grid.known_names(rows[0], hints):
-        rows = rows[1:]
-    if not rows or min(map(len, rows)) < 2:
-        return False
-    if all(grid.is_media_name(row[0]) for row in rows):
-        return True
-    if len(set(map(len, rows))) > 1 or any(map(hints.is_file, lines[:20])):
-        return False
-    # "bark.wav" may exist by chance beside a missing "dog bark.wav", but not in most rows.
-    naming = sum(any(map(hints.is_file, row[:20])) for row in rows[:20])
-    wants_several = any(name.isdigit() and name != "0" for name in hints.wanted)
-    return wants_several or naming * 2 > len(rows[:20])
+    return " " if spaced.has_columns(data, hints) else _NO_SEPARATOR
 
 
 def _uses_quoting(path: str, hints: Hints, separator: str, notices: list[Notice]) -> bool:
@@ -184,13 +181,23 @@ def read_delimited(path: str, hints: Hints) -> Table:
         separator = _find_separator(head, hints)
     every: Iterable[str] = itertools.chain(head, lines)
     if separator == " ":
-        every = (" ".join(line.split()) for line in every)
+        every = map(spaced.tidier(head, hints), every)
 
     @functools.cache
     def has_quoting() -> bool:
         return separator not in "\t|" or _uses_quoting(path, hints, separator, notices)
 
-    rows = ((number, cells) for number, cells, _ in _rows(every, separator, has_quoting))
-    table = grid.read_grid(path, rows, hints, notices)
+    def rows() -> Iterator[grid.Line]:
+        try:
+            for number, cells, _ in _rows(every, separator, has_quoting):
+                yield number, cells
+        except _Unclosed as error:
+            cause = (
+                f"line {error} opens a quoted cell that is not closed, or not within the limit of "
+                f"{MAX_LINE_CHARS:,} characters"
+            )
+            raise unreadable(path, cause, "Close the quote, or shorten the cell") from None
+
+    table = grid.read_grid(path, rows(), hints, notices)
     table.separator = separator
     return table

@@ -21,6 +21,7 @@ MAX_COLUMNS = 20_000
 
 _USUAL = {column_key(name) for names in USUAL_NAMES.values() for name in names}
 _USUAL |= {"labels", "id", "imageid"}
+_PATH_NAMES = set(map(column_key, USUAL_NAMES["path"]))
 _NUMBER = re.compile(r"[+-]?[\d.,]+(?:[eE][+-]?\d+)?")
 _FENCE = re.compile(r"```\w*")
 
@@ -164,6 +165,8 @@ def read_grid(
         names = [""] * (max(map(len, rows)) if unit == "row" else width)
     else:
         names = _names(head[header][1])
+        if unit == "line" and _lacks_first_name(names, head[start:], hints):
+            names.insert(0, "")
     counts = Counter(names)
     repeated = frozenset(name for name in names if name and counts[name] > 1)
     columns = [name or str(position) for position, name in enumerate(names)]
@@ -179,8 +182,23 @@ def read_grid(
     # Tables that were joined end to end repeat their header.
     below = (line for line in itertools.chain(head[start:], rest) if line[1] != header_cells)
     body = _without_comments(below, len(columns), hints, f"{as_utf8(path)}: {unit}", notices)
-    table_rows = _rows(body, columns, header_cells, unit)
+    table_rows = _rows(body, columns, None if header is None else names, unit)
     return Table(columns, table_rows, notices, header is not None, repeated)
+
+
+def _lacks_first_name(names: list[str], data: Sequence[Line], hints: Hints) -> bool:
+    """R writes no name above its column of row names, and nor does CelebA above its files."""
+    rows = [cells for _, cells in data if not is_comment(cells, 1)]
+    if not rows or any(len(cells) != len(names) + 1 for cells in rows):
+        return False
+    if not any(cells[-1] != "" for cells in rows):
+        return False
+    at = next((n for n, name in enumerate(names) if column_key(name) in _PATH_NAMES), -1)
+    if at < 0 and names[0].lower().endswith(("id", "name")):
+        return False
+    return all(
+        is_media_name(cells[at + 1]) or hints.is_file(str(cells[at + 1])) for cells in rows[:5]
+    )
 
 
 def _without_comments(

@@ -20,6 +20,9 @@ from readers.errors import StoreError
 
 MAX_UNPACKED_BYTES = 2 << 30
 
+_MAX_CELL_BYTES = 1 << 20
+_MAX_TEXT_BYTES = 256 << 20
+_CELL_OR_ROW = re.compile(rb"<(?:\w+:)?(?:si|c|row|mergeCell|hyperlink|cfRule|dataValidation)\b")
 _MAX_ROWS = 1_048_576
 _MERGED = re.compile(rb'<(?:\w+:)?mergeCell ref="([A-Z]{1,3})(\d+):[A-Z]{1,3}(\d+)"')
 
@@ -43,12 +46,29 @@ def _lines(path: str, hints: Hints, notices: list[Notice]) -> Iterator[grid.Line
 
 
 def _load(path: str, file: BinaryIO) -> Any:
-    if sum(member.file_size for member in zipfile.ZipFile(file).infolist()) > MAX_UNPACKED_BYTES:
+    archive = zipfile.ZipFile(file)
+    if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
         cause = f"this workbook unpacks to more than {MAX_UNPACKED_BYTES >> 30} GB"
         raise unreadable(path, cause, "Save the sheet as CSV")
+    for member in archive.infolist():
+        if member.file_size > _MAX_CELL_BYTES and member.filename.endswith(".xml"):
+            _check_cells(path, archive, member)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Of styles and extensions, which do not matter here.
         return openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
+
+
+def _check_cells(path: str, archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> None:
+    """openpyxl holds a whole cell in memory, and all the shared strings."""
+    holds_cells = "sharedStrings" in member.filename or "worksheets/" in member.filename
+    with archive.open(member) as source:
+        while holds_cells and len(piece := source.read(_MAX_CELL_BYTES)) == _MAX_CELL_BYTES:
+            if not _CELL_OR_ROW.search(piece):
+                cause = "a cell holds over a megabyte, and Excel allows 32,767 characters"
+                raise unreadable(path, cause, "Shorten it, or save the sheet as CSV")
+    if "sharedStrings" in member.filename and member.file_size > _MAX_TEXT_BYTES:
+        cause = f"this workbook's text takes more than {_MAX_TEXT_BYTES >> 20} MB"
+        raise unreadable(path, cause, "Save the sheet as CSV")
 
 
 def _choose_sheet(path: str, book: Any, hints: Hints, notices: list[Notice]) -> Any:

@@ -1,6 +1,7 @@
 """A runner that loses or repeats an element, at any step, gets nothing published."""
 
 import os
+import tracemalloc
 
 import apache_beam as beam
 import pytest
@@ -13,7 +14,7 @@ from beam_jobs.steps.ingest import finish_ingest
 from beam_jobs.steps.plan import plan_build
 from beam_jobs.steps.publish import publish
 from tests.building import assemble_all, ingest_all, plan_all, quick_build, start_job
-from tests.files import class_folders, hashes
+from tests.files import class_folders, hashes, write_clip
 
 RECIPE = {"augment": {"copies": 1, "ops": [{"op": "gain"}]}, "shards": {"count": 1}}
 faults = pytest.mark.parametrize(
@@ -86,3 +87,19 @@ def test_each_step_may_run_twice(started, tmp_path):
     publish(planned, assembled, [], job)
     quick_build(tmp_path / "clips", tmp_path / "once", RECIPE)
     assert hashes(tmp_path / "out") == hashes(tmp_path / "once")
+
+
+def test_the_segments_of_one_long_recording_take_under_two_kilobytes_each(tmp_path):
+    count = 20_000
+    write_clip(tmp_path / "a.wav", 0, frames=count * 8)
+    rows = [f"a.wav,{n % 3},{n / 2000:.4f},{(n + 1) / 2000:.4f}" for n in range(count)]
+    (tmp_path / "t.csv").write_text("\n".join(["path,label,a,b", *rows]))
+    columns = {"start_s": "a", "end_s": "b"}
+    job, listing = start_job(tmp_path / "t.csv", tmp_path / "out", {"columns": columns})
+    tracemalloc.start()
+    try:
+        (packed,) = ingest_all(job, listing)
+        peak_bytes = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert packed.totals.count == count and peak_bytes < 1500 * count

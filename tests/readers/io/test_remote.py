@@ -1,6 +1,7 @@
 """Both stores, against real servers, checked through each maker's own client."""
 
 import gzip
+import itertools
 import os
 import random
 from unittest import mock
@@ -269,3 +270,69 @@ def test_a_build_sends_the_default_credentials_or_says_that_it_has_none(url, pro
     io.write_bytes(url, b"x")
     assert io.read_bytes(url) == b"x"
     assert [seen.headers["Authorization"] for seen in proxy.seen] == ["Bearer mine"] * 2
+
+
+@only_on("s3")
+def test_a_policy_for_one_prefix_does_not_turn_absence_into_refusal(url, proxy):
+    key = remote.split(url)[2]
+    for name in ("a", "secret"):
+        io.write_bytes(f"{url}/{name}", b"x")
+
+    def as_amazon_would(seen):
+        if "list-type" in seen.path:
+            return None if f"prefix={key}/" in seen.path else "403"
+        return None if seen.path.endswith(f"{key}/a") else "403"
+
+    proxy.fault_for = as_amazon_would
+    assert io.stat(url).is_folder and io.stat(f"{url}/b") is None
+    for attempt in (io.read_bytes, lambda path: io.copy(path, f"{url}/c")):
+        with pytest.raises(FileNotFoundError):
+            attempt(f"{url}/b")
+    assert io.Folder(url).stat("b") is None
+    for attempt in (io.read_bytes, io.stat):
+        with pytest.raises(StoreError, match="refused"):
+            attempt(f"{url}/secret")
+    with pytest.raises(StoreError, match="refused"):
+        io.stat("s3://data/elsewhere")
+
+
+@only_on("s3")
+def test_a_bulk_delete_carries_its_md5(url, proxy):
+    for name in "ab":
+        io.write_bytes(f"{url}/{name}", b"x")
+    proxy.fault_for = lambda s: (
+        "400" if s.method == "POST" and not s.headers["Content-MD5"] else None
+    )
+    io.remove_tree(url)
+    assert proxy.count("POST", "delete") == 1 and io.stat(url) is None
+
+
+def test_a_403_is_a_refusal_and_no_outage(url, proxy):
+    proxy.fault_for = lambda _: "403"
+    with pytest.raises(StoreError, match=r"refused \(HTTP 403.*Give every worker"):
+        io.read_bytes(f"{url}/f")
+
+
+@only_on("gs")
+@pytest.mark.parametrize("failing", [(0, 1), (1, 2, 3)], ids=["at first", "later"])
+def test_a_credentials_server_that_is_away_for_a_moment_revokes_nothing(
+    url, proxy, monkeypatch, failing
+):
+    from google.auth import credentials, exceptions
+
+    from readers.io.gcs import Gcs
+
+    class Expiring(credentials.Credentials):
+        refreshes = itertools.count()
+
+        def refresh(self, request):
+            # As on a Compute Engine machine. With no token, each request asks again.
+            if next(self.refreshes) in failing:
+                raise exceptions.RefreshError("no answer") from exceptions.TransportError("reset")
+
+    io.write_bytes(f"{url}/f", b"x")
+    monkeypatch.setattr("google.auth.default", lambda **_: (Expiring(), None))
+    options = io.Settings().storage_options("gs") | {"endpoint_url": proxy.url}
+    store = Gcs("gs", options, for_build=True)
+    assert store.send(url, lambda: store.head(f"{url}/f")).size_bytes == 1
+    assert next(Expiring.refreshes) > max(failing)

@@ -9,6 +9,7 @@ import soundfile
 
 from beam_jobs.media.audio.stored import decode_audio
 from beam_jobs.media.medium import Skipped
+from beam_jobs.model import Remark
 from beam_jobs.recipe import Recipe
 from tests.beam_jobs.media.making import (
     by_ffmpeg,
@@ -48,6 +49,7 @@ LOSSLESS = {
     "mka-flac": lambda: by_ffmpeg(SAMPLES, 16000, "matroska", "flac"),
     "flac-live": lambda: by_ffmpeg(SAMPLES, 16000, "flac", "flac", live=True),
 }
+STATE_NO_LENGTH = ("mp3-live", "mp2", "adts")
 LOSSY = {
     **{
         f"wav-{subtype}": functools.partial(by_libsndfile, SAMPLES, 16000, "WAV", subtype)
@@ -122,7 +124,16 @@ def test_lossy_samples_agree_with_libsndfile(name):
     np.testing.assert_allclose(decoded(made(name)), expected, atol=2e-4)
 
 
-@pytest.mark.parametrize("name", LOSSLESS | LOSSY)
+@pytest.mark.parametrize("name", STATE_NO_LENGTH)
+def test_a_stream_that_states_no_length_keeps_its_whole_frames_with_a_remark(name):
+    data = made(name)
+    cut = data[: len(data) * 2 // 3 + 7]
+    assert outcomes(cut)[-1].measures.remarks == Remark.short_end
+    samples = decoded(cut)
+    assert np.array_equal(samples, decoded(data)[: len(samples)])
+
+
+@pytest.mark.parametrize("name", [name for name in LOSSLESS | LOSSY if name not in STATE_NO_LENGTH])
 def test_a_file_cut_anywhere_is_rejected(name):
     data = made(name)
     for size in [5, 20, 41, 60, *range(101, len(data) - 200, len(data) // 11 | 1)]:
