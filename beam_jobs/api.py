@@ -30,8 +30,8 @@ def build(
     """Builds a dataset in `out`, and opens it. This process imports neither Beam nor TensorFlow.
 
     Args:
-        source: A folder or table; several of them, each "PATH" or "SPLIT=PATH"; a dict from split
-            to path; or any iterable of rows, such as {"path": "a.wav", "label": "cat"}.
+        source: A folder, table, archive or glob; several, each "PATH" or "SPLIT=PATH"; a dict from
+            split to path; or any iterable of rows, such as {"path": "a.wav", "label": "cat"}.
         workers: By default, one for each core that this process may use.
         transform: False skips TensorFlow Transform.
         beam_flags: Beam's own, as on a command line: ["--runner=FlinkRunner", ...].

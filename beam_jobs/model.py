@@ -6,15 +6,15 @@ from dataclasses import dataclass, fields
 from enum import IntEnum, IntFlag, auto
 from typing import TYPE_CHECKING, Annotated, Any, BinaryIO, Literal, get_args
 
+from beam_jobs.members import READ_WHOLE_BYTES, Embedded, open_file
+from readers import io as storage
+
 if TYPE_CHECKING:
     import pyarrow as pa
 
 Kind = Literal["audio", "image"]
 KeptValue = int | float | str | list[int] | list[float] | None
 Features = dict[str, bytes | list[int]]
-
-READ_WHOLE_BYTES = 16 << 20
-"""A file up to this size is read in one call."""
 
 # How a field is held in a table of rows, where that is not as Python holds it.
 Int16 = Annotated[int, "int16"]
@@ -65,8 +65,8 @@ class Input:
     path: str = ""
     """The absolute path or URL to open. Empty where `data` is given."""
     data: bytes | None = None
-    offset: int | None = None
-    """Where its `size_bytes` start, if it is a part of that file, such as an archive's member."""
+    member: Embedded | None = None
+    """Where its bytes lie, if within another file. `path` is then only a name."""
     size_bytes: int = 0
     version: str = ""
     """Changes when the file does: its modification time or etag."""
@@ -86,6 +86,7 @@ class Input:
     start_s: float | None = None
     end_s: float | None = None
     mask_path: str | None = None
+    mask_member: Embedded | None = None
     mask_version: str = ""
     """Changes when the mask does: its size with its modification time or etag."""
     kept: dict[str, KeptValue] | None = None
@@ -93,17 +94,14 @@ class Input:
 
     def open(self) -> BinaryIO:
         """Its bytes as a seekable file, wherever they lie. Close it."""
-        from readers import io as storage
-
         if self.data is not None:
             return io.BytesIO(self.data)
-        if self.offset is not None:
-            with storage.open_read(self.path) as file:
-                file.seek(self.offset)
-                return io.BytesIO(file.read(self.size_bytes))
-        if 0 < self.size_bytes <= READ_WHOLE_BYTES:
+        if self.member is None and 0 < self.size_bytes <= READ_WHOLE_BYTES:
             return io.BytesIO(storage.read_bytes(self.path))
-        return storage.open_read(self.path)
+        return open_file(self.path, self.member)
+
+    def open_mask(self) -> BinaryIO:
+        return open_file(self.mask_path or "", self.mask_member, lane="masks")
 
 
 @dataclass(slots=True)

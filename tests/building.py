@@ -28,6 +28,7 @@ def start_job(source, out, recipe=None):
     """The job, and its listing."""
     recipe, out = _as_recipe(recipe), os.fspath(out)
     survey = sources.survey([os.fspath(source)], recipe, out)
+    recipe = survey.recipe
     job = Job(recipe, out, f"{out}/.work", overwrite=True)
     job = prepare(job, survey.kind, survey.notices, transform=False)
     items = (item for part in survey.parts for item in sources.list_part(part, recipe))

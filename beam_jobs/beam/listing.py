@@ -54,7 +54,7 @@ def _list_part(part: sources.Part, part_count: int, job: Job) -> Iterator[Listin
 
 def _read_row(row: Mapping[str, Any], recipe: Recipe, _: Job) -> Iterator[Input]:
     # Beam's schema rows and named tuples are rows too.
-    yield sources.row_to_input(row._asdict() if hasattr(row, "_asdict") else row, recipe)
+    yield from sources.row_to_inputs(row._asdict() if hasattr(row, "_asdict") else row, recipe)
 
 
 def _size_bytes(item: Input) -> int:

@@ -23,7 +23,12 @@ class _Stopped(BaseException):
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "Beam's own flags, such as --runner=FlinkRunner, are passed on to it."
     add = parser.add_argument
-    add("sources", metavar="SOURCE", nargs="+", help="a folder or a table, or SPLIT=PATH")
+    add(
+        "sources",
+        metavar="SOURCE",
+        nargs="+",
+        help="a folder, table, archive or glob, or SPLIT=PATH",
+    )
     add("out", metavar="OUT", help="a folder for the dataset: local, s3:// or gs://")
     add_recipe_options(parser)
     add("--workers", metavar="N", type=int, help="worker processes (default: one for each core)")

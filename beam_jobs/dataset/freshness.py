@@ -4,7 +4,7 @@ import contextlib
 
 from beam_jobs.dataset.folder import CATALOG_FILE, own_files
 from beam_jobs.dataset.skipped import SKIPPED_FILE, as_cell, unread_rows
-from beam_jobs.errors import BuildError, UsageError
+from beam_jobs.errors import BuildError, Rejected, UsageError
 from beam_jobs.workdir.job import Job
 from beam_jobs.workdir.listing import Listing, read_batch
 from readers import io as storage
@@ -48,11 +48,11 @@ def _may_now_be_read(job: Job, old: Manifest, listing: Listing) -> bool:
             # Only decoding shows whether it would crash again, which is for an update to try.
             if job.is_retry and reason.startswith("its decoder"):
                 continue
-            with contextlib.suppress(OSError), item.open() as file:
+            with contextlib.suppress(OSError, Rejected), item.open() as file:
                 while file.read(1 << 20):
                     pass
                 if item.mask_path:
-                    storage.read_bytes(item.mask_path)
+                    item.open_mask().close()
                 return True
     return False
 

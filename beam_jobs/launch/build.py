@@ -11,6 +11,7 @@ from beam_jobs.errors import BuildError, explain, explaining_stores
 from beam_jobs.launch.preflight import open_out, prepare
 from beam_jobs.launch.progress import Progress
 from beam_jobs.launch.request import Outcome, Request, check_request, is_for_cluster, new_job
+from beam_jobs.members import close_containers
 from beam_jobs.workdir.job import LISTINGS_FOLDER, Job
 from beam_jobs.workdir.listing import Listing, list_inputs
 from beam_jobs.workdir.lock import hold_out
@@ -50,6 +51,7 @@ def run_build(request: Request, progress: Progress) -> Outcome:
             raise
         raise explain(error) from error
     finally:
+        close_containers()
         progress.close()
 
 
@@ -101,15 +103,22 @@ def _open_source(
 
     recipe = job.recipe
     if request.rows is None:
-        survey = sources.survey(request.sources, recipe, job.out)
-        job = dataclasses.replace(job, classes=survey.classes)
+        survey = sources.survey(request.sources, recipe, job.out, job.path(LISTINGS_FOLDER))
+        recipe = survey.recipe
+        job = dataclasses.replace(
+            job, recipe=recipe, classes=survey.classes, default_keys=survey.default_keys
+        )
         job = prepare(job, survey.kind, survey.notices, request.transform)
-        if not runner.workers:
+        if not (runner.workers or survey.is_in_memory):
             return job, survey.parts
         items = (item for part in survey.parts for item in sources.list_part(part, recipe))
     else:
         job = prepare(job, None, (), request.transform)
-        items = (sources.row_to_input(row, recipe) for row in _marking_errors(request.rows))
+        items = (
+            item
+            for row in _marking_errors(request.rows)
+            for item in sources.row_to_inputs(row, recipe)
+        )
     progress.begin("Listing", unit="inputs")
     return job, list_inputs(items, job, workers=runner.workers, on_count=progress.update)
 

@@ -1,8 +1,10 @@
 """What is settled before any file is decoded: the recipe in force, and that it fits the source."""
 
+import copy
 import dataclasses
 import os
 from collections.abc import Iterable
+from typing import Any
 
 from beam_jobs.augment import check_for_kind
 from beam_jobs.dataset import folder
@@ -24,7 +26,8 @@ def open_out(request: Request, job: Job, progress: Progress) -> tuple[Job, Manif
     """With OUT held: the job in full, OUT's manifest, and whether a journal was just finished."""
     finished_journal = folder.finish_journal(job.out, job.work)
     old = folder.read_manifest(job.out, may_be_cut=request.overwrite)
-    inherited = old["recipe"] if old and request.update else {}
+    asked = _as_asked(old) if old else {}
+    inherited = asked if request.update else {}
     recipe = request.recipe or Recipe.from_dict(apply_settings(inherited, request.settings))
     if inherited:
         old_recipe = Recipe.from_dict(inherited)
@@ -34,12 +37,20 @@ def open_out(request: Request, job: Job, progress: Progress) -> tuple[Job, Manif
             progress.say(f"The recipe differs from the last build's in {', '.join(keys)}.")
     elif old and not request.overwrite:
         # Before the listing, which may drain a queue.
-        keys = changed_keys(recipe, Recipe.from_dict(old["recipe"]))
+        keys = changed_keys(recipe, Recipe.from_dict(asked))
         if keys:
             raise occupied(request.out, f"another recipe ({', '.join(keys)})")
         if unread_inputs(job.out, old):
             job = dataclasses.replace(job, update=True, is_retry=True)
     return dataclasses.replace(job, recipe=recipe), old, finished_journal
+
+
+def _as_asked(manifest: Any) -> dict[str, Any]:
+    """Its recipe, without what a format supplied."""
+    table = copy.deepcopy(manifest["recipe"])
+    for section, name in (key.split(".") for key in manifest.get("default_keys", ())):
+        table[section].pop(name, None)
+    return table
 
 
 def prepare(job: Job, kind: Kind | None, notices: Iterable[Notice], transform: bool) -> Job:

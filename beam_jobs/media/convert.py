@@ -11,14 +11,17 @@ from beam_jobs.media.medium import MEDIA, Outcomes, Skipped, medium_of
 from beam_jobs.media.sniff import (
     HEAD_BYTES,
     KIND_OF_FORMAT,
+    NOT_READ,
     kind_of_name,
     sniff_format,
     unread_format,
 )
-from beam_jobs.model import READ_WHOLE_BYTES, Input
+from beam_jobs.members import READ_WHOLE_BYTES
+from beam_jobs.model import Input
 from beam_jobs.recipe import Recipe
 
 _MIDDLE_BYTES = 256 << 10
+_WHERE_UNREAD = "beside loose media unless source.archives = true, and only as a zip or a tar"
 _A_FILE_OF = {"audio": "audio", "image": "an image"}
 
 
@@ -104,7 +107,7 @@ def _skip_other(item: Input, head: bytes, file_format: str, recipe: Recipe) -> S
     elif unread := unread_format(head, item.path or item.source):
         reason = unread
     elif file_format:
-        reason = f"an archive ({file_format}), not audio or an image. Unpack it first"
+        reason = f"an archive ({file_format}), {NOT_READ} {_WHERE_UNREAD}"
     elif start.startswith(b"version https://git-lfs"):
         reason = "a Git LFS pointer, not the file itself. Run `git lfs pull`"
     elif wanted and start.startswith((b"<!doctype html", b"<html", b"<?xml")):

@@ -2,12 +2,12 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Any
 
 from beam_jobs.errors import UsageError
 from beam_jobs.recipe import sections
-from beam_jobs.recipe.checks import check_together
+from beam_jobs.recipe.checks import changed_keys, check_together
 from beam_jobs.recipe.keys import read_keys
 from beam_jobs.recipe.text import apply_settings, read_toml
 from readers.validation import between, field_types, plain
@@ -34,9 +34,12 @@ class Recipe:
     shards: sections.Shards = field(default_factory=sections.Shards)
     _folder: str = field(default="", compare=False, repr=False)
     """The recipe file's folder, where the modules and folders that it names may lie."""
+    _given: frozenset[str] = field(default=frozenset(), compare=False, repr=False)
+    """The dotted keys that were written, be it with their default values."""
 
     def __post_init__(self) -> None:
-        vars(self).update(read_keys(Recipe, {key: vars(self)[key] for key in field_types(Recipe)}))
+        table = {key: vars(self)[key] for key in field_types(Recipe)}
+        vars(self).update(read_keys(Recipe, table), _given=self._given | _written(table))
         check_together(self)
 
     @classmethod
@@ -47,11 +50,28 @@ class Recipe:
     @classmethod
     def from_dict(cls, table: Mapping[str, Any]) -> "Recipe":
         """Reads nested dicts laid out like the TOML file."""
-        return cls(**read_keys(cls, table))
+        return cls(**read_keys(cls, table), _given=_written(table))
 
     def to_dict(self) -> dict[str, Any]:
         """Every key that has a value, defaults included, as plain data that `from_dict` reads."""
         return plain(self)
+
+
+def _written(table: Mapping[str, Any]) -> frozenset[str]:
+    sections = {name: keys for name, keys in table.items() if isinstance(keys, Mapping)}
+    return frozenset(f"{name}.{key}" for name, keys in sections.items() for key in keys)
+
+
+def with_defaults(recipe: Recipe, defaults: Mapping[str, Any]) -> tuple[Recipe, list[str]]:
+    """With a format's values for the dotted keys that it does not set; and those keys."""
+    settled = {*recipe._given, *changed_keys(recipe)}
+    if not (taken := sorted(defaults.keys() - settled)):
+        return recipe, []
+    table = recipe.to_dict()
+    for key in taken:
+        section, name = key.split(".")
+        table[section][name] = defaults[key]
+    return Recipe(**read_keys(Recipe, table), _folder=recipe._folder, _given=recipe._given), taken
 
 
 def load_recipe(path: str | None, settings: Iterable[str] = ()) -> Recipe:
@@ -61,6 +81,6 @@ def load_recipe(path: str | None, settings: Iterable[str] = ()) -> Recipe:
     table = read_toml(path)
     merged = apply_settings(table, settings)
     try:
-        return Recipe(**read_keys(Recipe, merged), _folder=os.path.dirname(os.path.abspath(path)))
+        return replace(Recipe.from_dict(merged), _folder=os.path.dirname(os.path.abspath(path)))
     except UsageError as error:
         raise UsageError(f"{path}{'' if merged == table else ' with --set'}: {error}") from None

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from beam_jobs.recipe import Recipe
 
 _KEYS_OF_KIND = {
-    "audio": ("audio.", "columns.start_s", "columns.end_s"),
+    "audio": ("audio.", "columns.start_s", "columns.end_s", "columns.duration_s"),
     "image": ("image.", "mask.", "columns.mask", "augment.mirror"),
 }
 
@@ -75,6 +75,8 @@ def check_together(recipe: Recipe) -> None:
         raise UsageError(
             "audio.duration_s and audio.window_s both fix an example's length. Keep one of them."
         )
+    if columns.end_s and columns.duration_s:
+        raise UsageError("columns.end_s and columns.duration_s both end a segment. Keep one.")
     if recipe.image.fit != "crop" and not recipe.image.size_px:
         raise UsageError(
             "image.fit says how to reach image.size_px. Set that too, or remove image.fit."

@@ -28,6 +28,8 @@ _MaskId = Annotated[int, between(0, 65_535)]
 @dataclass(frozen=True)
 class Source:
     kind: Literal["audio", "image"] | None = None
+    format: str | None = None
+    archives: bool | None = None
     root: str | None = None
     encoding: Annotated[str | None, _ENCODING] = None
     pattern: str | None = None
@@ -49,6 +51,7 @@ class Columns:
     mask: str | Literal[False] | None = None
     start_s: str | None = None
     end_s: str | None = None
+    duration_s: str | None = None
     keep: dict[str, KeptType] = field(default_factory=dict)
 
 

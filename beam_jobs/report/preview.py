@@ -45,7 +45,7 @@ class _Listing:
         self.count += 1
         if item.status != "kept":
             self.skip(item.source, item.status, item.reason)
-        elif item.named or likely_kind(item.path) == kind:
+        elif item.named or likely_kind(item) == kind:
             self.roles["label"].update(item.labels or filter(None, [item.label]))
             self.roles["group"].update(filter(None, [item.group]))
             self.roles["split"].update(filter(None, [item.split]))
@@ -65,6 +65,7 @@ class Preview:
 
 def make_preview(given: Sequence[str], recipe: Recipe, count: int = SAMPLES) -> Preview:
     survey = sources.survey(given, recipe, "")
+    recipe = survey.recipe
     # The first files of a huge folder are often all of one class.
     parts = [replace(part, most_files=2 * _LISTED_INPUTS) for part in survey.parts]
     survey = replace(survey, parts=parts)

@@ -2,7 +2,7 @@
 
 from beam_jobs.sources.cross_checks import unused_exclusions
 from beam_jobs.sources.formats import list_part
-from beam_jobs.sources.iterables import row_to_input
+from beam_jobs.sources.iterables import row_to_inputs
 from beam_jobs.sources.parts import Part
 from beam_jobs.sources.surveying import Survey, sample, split_and_path, survey
 
@@ -10,7 +10,7 @@ __all__ = [
     "Part",
     "Survey",
     "list_part",
-    "row_to_input",
+    "row_to_inputs",
     "sample",
     "split_and_path",
     "survey",

@@ -18,6 +18,7 @@ _LOSSES = {
     "mask": "its images have no masks",
     "start_s": "its clips start at 0",
     "end_s": "its clips run to their end",
+    "duration_s": "its clips run to their end",
     "keep": "that value is missing for its examples",
 }
 

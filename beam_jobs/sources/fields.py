@@ -8,6 +8,7 @@ from typing import Any
 from beam_jobs.errors import BuildError, Rejected
 from beam_jobs.model import Input
 from beam_jobs.sources import cells, multi_hot
+from beam_jobs.sources.files import File
 from beam_jobs.sources.finder import Finder
 from beam_jobs.sources.names import SPLIT_RULE, composed, flagged_splits, quoted, split_name
 from beam_jobs.sources.roles import Role, Roles, Row
@@ -41,9 +42,16 @@ class FieldReader:
         given, tidy = roles.given, self.is_table
         name = ""
         try:
-            if "start_s" in given or "end_s" in given:
+            if "start_s" in given or "end_s" in given or "duration_s" in given:
                 start = self._seconds(item, row, given, name := "start_s")
-                _fill_segment(item, start, self._seconds(item, row, given, name := "end_s"))
+                end = self._seconds(item, row, given, name := "end_s")
+                if (
+                    end is None
+                    and (length := self._seconds(item, row, given, name := "duration_s"))
+                    is not None
+                ):
+                    end = round((start or 0) + length, 9)
+                _fill_segment(item, start, end)
             name = "label" if "label" in given else "labels"
             self._fill_labels(item, row, roles)
             if role := given.get(name := "group"):
@@ -63,7 +71,7 @@ class FieldReader:
                         cells.check_commas(cell, has_semicolons=self.has_semicolons)
                     item.kept[feature] = cells.read_kept(cell, kept_type, mark)
             if role := given.get(name := "mask"):
-                self._fill_mask(item, role.text(row), role.text(row, tidy=True))
+                self._fill_mask(item, role, row)
         except Rejected as error:
             raise Rejected(f"columns.{name}: {error}") from None
 
@@ -112,15 +120,18 @@ class FieldReader:
             raise Rejected(f"{_time(seconds)} is before the start of the file")
         return seconds
 
-    def _fill_mask(self, item: Input, written: str, tidied: str) -> None:
+    def _fill_mask(self, item: Input, role: Role, row: Row) -> None:
+        written, tidied = role.text(row), role.text(row, tidy=True)
         if not written:
             raise Rejected("the row names no mask")
-        mask = self.finder.find(written, is_mask=True)
+        if not isinstance(mask := role.cell(row), File):
+            mask = self.finder.find(written, is_mask=True)
         if mask.problem and tidied != written:
             mask = self.finder.find(tidied, is_mask=True)
         if mask.problem:
             raise Rejected(f"the mask is missing: {mask.problem}")
         item.mask_path, item.mask_version = mask.path, f"{mask.size_bytes}:{mask.version}"
+        item.mask_member = mask.member
 
 
 def _label(text: str) -> str:

@@ -5,10 +5,10 @@ import itertools
 import posixpath
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from beam_jobs.errors import Rejected
 from beam_jobs.media.sniff import kind_of_name
+from beam_jobs.sources.files import DISK, File, Files
 from beam_jobs.sources.names import as_utf8, composed, quoted_list, stem_of
 from readers import io as storage
 from readers.io import Entry
@@ -18,16 +18,6 @@ _MAX_CACHED_FILES = 2_000_000
 _STORES = ("s3://", "gs://")
 # A user and password, and a query, which may hold a signature.
 _SECRETS_IN_URL = re.compile(r"(?<=://)[^?]*@|\?.*", re.DOTALL)
-
-
-@dataclass(slots=True)
-class File:
-    name: str
-    """Relative to the root, as the file system spells it."""
-    path: str
-    size_bytes: int = 0
-    version: str = ""
-    problem: str = ""
 
 
 def is_absolute(written: str) -> bool:
@@ -47,9 +37,9 @@ def join(folder: str, written: str) -> str:
 
 
 class _Listing:
-    def __init__(self, folder: str) -> None:
+    def __init__(self, folder: str, files: Files) -> None:
         try:
-            self.exact = {entry.name: entry for entry in storage.list_folder(folder)}
+            self.exact = {entry.name: entry for entry in files.list_folder(folder)}
         except (OSError, ValueError):
             self.exact = {}
 
@@ -80,12 +70,18 @@ class Finder:
     """In a store it lists each folder once, since a request for each row would be too dear."""
 
     def __init__(
-        self, root: str, kind: str | None, *, start: str = "", files_may_appear: bool = False
+        self,
+        root: str,
+        kind: str | None,
+        files: Files = DISK,
+        *,
+        start: str = "",
+        files_may_appear: bool = False,
     ) -> None:
         """Written paths begin in `start`, a folder within the root: "" or "train/"."""
         self._root = root.rstrip("/")
         self._start = f"{self._root}/{start}".rstrip("/")
-        self._kind = kind
+        self._kind, self._files = kind, files
         self._files_may_appear = files_may_appear
         self._listings: dict[str, _Listing] = {}
         self._cached_files = 0
@@ -126,7 +122,7 @@ class Finder:
         if not found:
             return File(self._relative(path), path, problem=f"no such file: {as_utf8(path)}")
         path, entry = found
-        return File(self._relative(path), path, entry.size_bytes, entry.version, entry.problem)
+        return File.of(self._relative(path), path, entry)
 
     def _relative(self, path: str) -> str:
         if path.startswith(self._root + "/"):
@@ -138,7 +134,7 @@ class Finder:
     def _look_up(self, path: str, is_mask: bool) -> tuple[str, Entry] | None:
         folder, _, name = path.rpartition("/")
         if self._files_may_appear or not (storage.is_remote(path) or folder in self._listings):
-            entry = storage.stat(path)
+            entry = self._files.stat(path)
             if entry and not entry.is_folder:
                 return path, entry
         was_cached = folder in self._listings
@@ -173,7 +169,7 @@ class Finder:
         if listing is None:
             while self._cached_files > _MAX_CACHED_FILES:
                 self._cached_files -= len(self._listings.pop(next(iter(self._listings))).exact) + 1
-            listing = _Listing(folder or "/")
+            listing = _Listing(folder or "/", self._files)
             self._cached_files += len(listing.exact) + 1
         self._listings[folder] = listing
         return listing

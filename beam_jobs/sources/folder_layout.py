@@ -8,6 +8,7 @@ from beam_jobs.model import Notice
 from beam_jobs.recipe import Recipe
 from beam_jobs.sources.names import (
     as_utf8,
+    has_junk,
     is_junk,
     is_usual_split,
     quoted,
@@ -18,6 +19,7 @@ from beam_jobs.sources.parts import Part
 from beam_jobs.sources.patterns import Exclusions
 from beam_jobs.sources.tables import names_files
 from beam_jobs.sources.tables.grid import is_media_name
+from beam_jobs.sources.tables.table import Hints
 from beam_jobs.sources.walk import METADATA_NAMES, TABLE_ENDINGS, Names, likely_kind, names_in, walk
 
 # With more folders than this, they are classes, and are not looked into one by one.
@@ -43,9 +45,13 @@ def cut_folder(whole: Part, top: Names, recipe: Recipe, notices: list[Notice]) -
     is_few = len(folders) <= _FEW_FOLDERS
     if is_few:
         folders = [name for name in folders if _holds_media(whole, f"{name}/", exclusions)]
-    inner = {name: names_in(f"{whole.root}/{name}") for name in folders} if is_few else {}
+    inner = (
+        {name: names_in(f"{whole.root}/{name}", whole.files) for name in folders} if is_few else {}
+    )
     doubled = {name: same for name in inner if (same := _namesake(name, inner[name]))}
-    beneath = inner | {n: names_in(f"{whole.root}/{n}/{same}") for n, same in doubled.items()}
+    beneath = inner | {
+        n: names_in(f"{whole.root}/{n}/{same}", whole.files) for n, same in doubled.items()
+    }
     if not recipe.source.pattern:
         whole = replace(whole, levels=_levels(folders, beneath, recipe), doubled=tuple(doubled))
     if whole.split and "split" in whole.levels and len(folders) > 1:
@@ -82,9 +88,9 @@ def _holds_media(whole: Part, folder: str, exclusions: Exclusions) -> bool:
         return False
     files = walk(replace(whole, folder=folder), exclusions, [])
     return any(
-        not any(map(is_junk, file.name.split("/")))
+        not has_junk(file.name)
         and not exclusions.reason(file.name)
-        and likely_kind(file.path, can_open=count < _OPENED_FILES and not file.problem)
+        and likely_kind(file, can_open=count < _OPENED_FILES and not file.problem)
         in ("audio", "image")
         for count, file in enumerate(files)
     )
@@ -115,8 +121,9 @@ def _metadata_table(part: Part, files: list[str], recipe: Recipe) -> str | None:
     """The folder's Hugging Face table: one of the usual name that has a column of file names."""
     exclusions = Exclusions(recipe.source.exclude)
     names = (f"{part.folder}{name}" for name in files if name.lower() in METADATA_NAMES)
+    hints = Hints(encoding=recipe.source.encoding, files=part.files)
     tables = (f"{part.root}/{name}" for name in names if not exclusions.reason(name))
-    return next((path for path in tables if names_files(path, recipe.source.encoding)), None)
+    return next((path for path in tables if names_files(path, hints)), None)
 
 
 def _described(part: Part, table: str, folders: list[str], inner: Inner) -> Part:

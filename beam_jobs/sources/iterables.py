@@ -1,7 +1,7 @@
 """Rows that come from the user's own code."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from beam_jobs.errors import UsageError
@@ -23,7 +23,7 @@ _ROW_SHAPE = (
 _readers: dict[tuple[int, str, tuple[Any, ...]], RowReader] = {}
 
 
-def row_to_input(row: Mapping[str, Any], recipe: Recipe) -> Input:
+def row_to_inputs(row: Mapping[str, Any], recipe: Recipe) -> Iterator[Input]:
     """Relative paths start at `source.root`, or else in the current folder.
 
     Raises:
@@ -40,16 +40,16 @@ def row_to_input(row: Mapping[str, Any], recipe: Recipe) -> Input:
             "file, such as a WAV or a JPEG."
         )
     reader = _reader_for(recipe, tuple(row))
-    item = reader.read({name: _plain(cell) for name, cell in row.items()})
-    if data is None and "path" not in reader.roles.given and item.status == "rejected":
-        raise UsageError(f"A row with the keys {quoted_list(row)} names no file. {_ROW_SHAPE}")
-    item.source = item.source or "(a row with no path)"
-    missing = {key: c for key, c in reader.roles.missing.items() if ".keep." not in key}
-    if missing and item.status == "kept":
-        key, column = next(iter(missing.items()))
-        item.status, item.data = "rejected", None
-        item.reason = f"{key} names {quoted(column)}, but the row has only {quoted_list(row)}"
-    return item
+    for item in reader.read({name: _plain(cell) for name, cell in row.items()}):
+        if data is None and "path" not in reader.roles.given and item.status == "rejected":
+            raise UsageError(f"A row with the keys {quoted_list(row)} names no file. {_ROW_SHAPE}")
+        item.source = item.source or "(a row with no path)"
+        missing = {key: c for key, c in reader.roles.missing.items() if ".keep." not in key}
+        if missing and item.status == "kept":
+            key, column = next(iter(missing.items()))
+            item.status, item.data = "rejected", None
+            item.reason = f"{key} names {quoted(column)}, but the row has only {quoted_list(row)}"
+        yield item
 
 
 def _plain(cell: Any) -> Any:

@@ -49,6 +49,10 @@ def is_junk(name: str) -> bool:
     return name.startswith(".") or name.lower() in _JUNK
 
 
+def has_junk(path: str) -> bool:
+    return any(map(is_junk, path.split("/")))
+
+
 def is_usual_split(name: str) -> bool:
     return name.lower() in _SPLITS
 

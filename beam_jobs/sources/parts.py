@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 
+from beam_jobs.sources.files import DISK, Files
+from beam_jobs.sources.scratch import Scratch
+
 
 @dataclass(frozen=True)
 class Part:
@@ -25,6 +28,12 @@ class Part:
     doubled: tuple[str, ...] = ()
     """Top folders that hold only a folder of their own name, as unpacking leaves them."""
     out: str = ""
+    files: Files = DISK
+    scratch: Scratch = Scratch()  # noqa: RUF009
+    is_glob: bool = False
+    ignored: tuple[tuple[str, str], ...] = ()
+    rejected: tuple[tuple[str, str], ...] = ()
+    """All that a part with no format has: names, each with its reason."""
     most_files: int | None = None
     """For a preview: a local folder gives at most so many of its files, in a random order."""
 

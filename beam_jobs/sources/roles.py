@@ -12,7 +12,7 @@ from beam_jobs.sources.patterns import Template
 
 Row = Mapping[str, Any]
 
-ROLES = ("path", "label", "labels", "group", "split", "mask", "start_s", "end_s")
+ROLES = ("path", "label", "labels", "group", "split", "mask", "start_s", "end_s", "duration_s")
 
 # The first that a table has is taken.
 USUAL_NAMES = {
@@ -87,7 +87,7 @@ class Roles:
         }
 
     def numeric_columns(self) -> set[str]:
-        times = (self.given.get(name) for name in ("start_s", "end_s"))
+        times = (self.given.get(name) for name in ("start_s", "end_s", "duration_s"))
         kept = {column for _, column, kind in self.kept if column and kind in ("int", "float")}
         return kept | {role.column for role in times if role and role.column}
 
@@ -154,6 +154,8 @@ def find_roles(columns: Sequence[str], recipe: Recipe, *, chosen: Collection[str
     for role in ("group", "mask", "start_s", "end_s"):
         if getattr(recipe.columns, role) is None and role in chosen:
             roles.given[role] = Role.of_column(role)
+    if "duration_s" in roles.given:
+        roles.given.pop("end_s", None)
     _find_by_name(roles, columns, recipe, chosen)
     return roles
 

@@ -1,5 +1,6 @@
 """Turns rows into inputs, the same way for a folder's files, a table and an iterable."""
 
+import copy
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal
@@ -11,8 +12,16 @@ from beam_jobs.model import Input, Notice
 from beam_jobs.recipe import Recipe
 from beam_jobs.recipe.user_code import load_function
 from beam_jobs.sources.fields import FieldReader
-from beam_jobs.sources.finder import File, Finder
-from beam_jobs.sources.names import as_utf8, column_key, is_junk, quoted, quoted_list, stem_of
+from beam_jobs.sources.files import File
+from beam_jobs.sources.finder import Finder
+from beam_jobs.sources.names import (
+    as_utf8,
+    column_key,
+    has_junk,
+    quoted,
+    quoted_list,
+    stem_of,
+)
 from beam_jobs.sources.parts import Part
 from beam_jobs.sources.patterns import Exclusions, Pattern
 from beam_jobs.sources.roles import Role, Roles, Row, find_roles, meaningful_keys, wanted_columns
@@ -36,6 +45,8 @@ class RowReader:
         self.rows_fn = source.rows_fn and load_function(source.rows_fn, "source.rows_fn", recipe)
         self.fallbacks: dict[str, Role] = {}
         """For the roles that neither the recipe nor a usual name fills."""
+        self.label_role: tuple[str, Role] | None = None
+        """One of "label" and "labels", where the table itself says which."""
         self.class_columns: tuple[str, ...] = ()
         """Likewise."""
         classes = dict.fromkeys(source.classes or ())
@@ -44,6 +55,8 @@ class RowReader:
         """The first name that the pattern can cut in two ways."""
         self.columns: dict[str, None] = {}
         self.roles = Roles()
+        self.pattern_wins = False
+        """Over the row's own cells, where those are a format's."""
         self.is_table = header is not None
         self._meaningful = meaningful_keys(recipe)
         self._chosen: set[str] = set()
@@ -62,7 +75,11 @@ class RowReader:
         self._chosen.update(new if chosen else ())
         self.roles = find_roles(list(self.columns), self.recipe, chosen=self._chosen)
         for name, role in self.fallbacks.items():
-            self.roles.given.setdefault(name, role)
+            if getattr(self.recipe.columns, name) is not False:
+                self.roles.given.setdefault(name, role)
+        if self.label_role:
+            self.roles.given.pop("labels", None)
+            self.roles.given.update([self.label_role])
         self.roles.class_columns = self.roles.class_columns or self.class_columns
         used = self.roles.columns()
         self._used_fields = [
@@ -81,20 +98,28 @@ class RowReader:
 
     def read(
         self, row: dict[str, Any], origin: str = "", *, file: File | None = None, problem: str = ""
-    ) -> Input:
-        """`file` is given where the row came from the file. A `problem` rejects the row."""
+    ) -> list[Input]:
+        """One input, unless `rows_fn` makes more. `file` is given where the row came from the file.
+
+        A `problem` rejects the row.
+        """
         item = Input("", named=file is None, origin=origin)
+        items = [item]
         try:
             if problem:
                 if named := self._locate(item, row):
                     item.source = self.part.prefix + as_utf8(named.name)
                 raise Rejected(problem)
-            self._read(item, row, file)
+            items = self._read(item, row, file)
         except Rejected as error:
-            item.status, item.data = "rejected", None
-            item.reason = f"{error} ({origin})" if origin else str(error)
+            self._reject(item, error)
         item.source = item.source or self.part.prefix + origin
-        return item
+        return items
+
+    def _reject(self, item: Input, error: Rejected) -> None:
+        item.status, item.data = "rejected", None
+        item.reason = f"{error} ({item.origin})" if item.origin else str(error)
+        item.source = item.source or self.part.prefix + item.origin
 
     def unread(
         self, file: File, reason: str, status: Literal["ignored", "rejected"] = "ignored"
@@ -104,11 +129,11 @@ class RowReader:
 
     def why_ignored(self, file: File) -> str:
         """A licence that fits no pattern is no fault, where a clip that fits none is."""
-        if any(map(is_junk, file.name.split("/"))):
+        if has_junk(file.name):
             return "a hidden or system file"
         if reason := self.exclusions.reason(file.name):
             return reason
-        kind, wanted = likely_kind(file.path, can_open=not file.problem), self.recipe.source.kind
+        kind, wanted = likely_kind(file, can_open=not file.problem), self.recipe.source.kind
         if kind not in ("audio", "image"):
             return "not audio or an image"
         return f'{kind}, and source.kind is "{wanted}"' if wanted and kind != wanted else ""
@@ -122,23 +147,33 @@ class RowReader:
             and columns.labels is None
         )
 
-    def _read(self, item: Input, row: dict[str, Any], file: File | None) -> None:
+    def _read(self, item: Input, row: dict[str, Any], file: File | None) -> list[Input]:
         if item.named:
             self._learn_keys(row, chosen=not self.is_table)
         file = file or self._locate(item, row)
         matches = not file or self._enter(item, row, file)
-        if self.rows_fn and item.status == "kept" and (matches or item.named):
-            written, data = self._written(row), _data_of(row)
-            changed = self._call_rows_fn(self.rows_fn, row, item)
-            if changed is None:
-                item.status, item.reason = "ignored", "dropped by source.rows_fn"
-                return
-            row = dict(changed)
-            self._learn_keys(row, chosen=True)
-            if self._written(row) not in (written, "") or _data_of(row) is not data:
-                row.pop("stem", None)
-                file = self._locate(item, row) or file
-                matches = not file or self._enter(item, row, file)
+        if not (self.rows_fn and item.status == "kept" and (matches or item.named)):
+            self._fill(item, row, file, matches)
+            return [item]
+        if not (changed := self._call_rows_fn(self.rows_fn, row, item)):
+            item.status, item.reason = "ignored", "dropped by source.rows_fn"
+            return [item]
+        items = [item, *(copy.copy(item) for _ in changed[1:])]
+        written, data = self._written(row), _data_of(row)
+        for each, new in zip(items, map(dict, changed), strict=True):
+            try:
+                self._learn_keys(new, chosen=True)
+                found, fits = file, matches
+                if self._written(new) not in (written, "") or _data_of(new) is not data:
+                    new.pop("stem", None)
+                    found = self._locate(each, new) or file
+                    fits = not found or self._enter(each, new, found)
+                self._fill(each, new, found, fits)
+            except Rejected as error:
+                self._reject(each, error)
+        return items
+
+    def _fill(self, item: Input, row: Row, file: File | None, matches: bool) -> None:
         if item.status != "kept":
             item.data = None
             return
@@ -155,6 +190,8 @@ class RowReader:
         return role.text(row, tidy=tidy) if role else ""
 
     def _locate(self, item: Input, row: Row) -> File | None:
+        if (role := self.roles.given.get("path")) and isinstance(cell := role.cell(row), File):
+            return cell
         written = self._written(row)
         if (data := _data_of(row)) is not None:
             item.data = bytes(data)
@@ -175,6 +212,7 @@ class RowReader:
         """Notes the file in the input and in the row. Returns whether it fits the pattern."""
         item.source = self.part.prefix + as_utf8(file.name)
         item.path, item.size_bytes, item.version = file.path, file.size_bytes, file.version
+        item.member = file.member
         if self.recipe.source.exclude and (reason := self.exclusions.reason(file.name)):
             item.status, item.reason = "ignored", reason
         row.setdefault("stem", stem_of(file.name))
@@ -194,11 +232,11 @@ class RowReader:
             if other != values and any(other[n] != values[n] for n in self._used_fields):
                 self.ambiguous_name = file.name
         for name, value in zip(self._pattern_fields, values, strict=True):
-            if name == "stem" or name not in row:
+            if name == "stem" or name not in row or self.pattern_wins:
                 row[name] = value
         return True
 
-    def _call_rows_fn(self, rows_fn: Callable[..., Any], row: Row, item: Input) -> Row | None:
+    def _call_rows_fn(self, rows_fn: Callable[..., Any], row: Row, item: Input) -> list[Row]:
         where = f"source.rows_fn {self.recipe.source.rows_fn}"
         try:
             changed = rows_fn(dict(row))
@@ -209,12 +247,17 @@ class RowReader:
                 f"({frame.filename}, line {frame.lineno}). The row has {quoted_list(row)}. "
                 "Fix the function, or have it return None for such a row."
             ) from error
-        if changed is not None and not isinstance(changed, Mapping):
+        rows = (
+            list(changed)
+            if isinstance(changed, list | tuple)
+            else [changed] * (changed is not None)
+        )
+        if wrong := [type(each).__name__ for each in rows if not isinstance(each, Mapping)]:
             raise UsageError(
-                f"{where} returned a {type(changed).__name__} for {item.origin or item.source}. "
-                "It must return the row as a dict, or None to leave it out."
+                f"{where} returned a {wrong[0]} for {item.origin or item.source}. "
+                "It must return the row as a dict, a list of such, or None to leave it out."
             )
-        return changed
+        return rows
 
     def notices(self, *, with_example: bool = True) -> Iterator[Notice]:
         """Without an example, every part words the warning alike, so that it is shown once."""

@@ -10,12 +10,13 @@ from beam_jobs.errors import BuildError, UsageError
 from beam_jobs.media.sniff import kind_of_name, sniff_kind, unread_format
 from beam_jobs.model import Input, Notice
 from beam_jobs.recipe import Recipe
+from beam_jobs.sources.files import head_of
 from beam_jobs.sources.finder import Finder
 from beam_jobs.sources.formats import open_part
 from beam_jobs.sources.names import as_utf8, is_junk, quoted
 from beam_jobs.sources.parts import Part
 from beam_jobs.sources.source import Source
-from beam_jobs.sources.walk import head_of, is_text_name, kind_of_file, likely_kind, names_in
+from beam_jobs.sources.walk import is_text_name, kind_of_file, likely_kind, names_in
 from readers.errors import StoreError
 
 _PARTS = 12
@@ -53,7 +54,7 @@ class Sample:
             self.rejected = self.rejected or item
             return False
         if item.status == "kept" and not item.named and (not kind or kind != (wanted or kind)):
-            kind = likely_kind(item.path) if not kind else kind_of_file(item.path) or kind
+            kind = likely_kind(item) if not kind else kind_of_file(item) or kind
         if kind == "archive":
             self.archive = self.archive or item
         if not kind and item.status == "kept" and not is_text_name(item.path):
@@ -69,7 +70,7 @@ class Sample:
 
 
 def take_sample(path: str, parts: list[Part], recipe: Recipe, notices: list[Notice]) -> Sample:
-    seen = Sample(path)
+    seen, parts = Sample(path), [part for part in parts if part.format]
     step = max(len(parts) // _PARTS, 1)
     spread = parts[::step]
     for index, part in enumerate(spread + [p for i, p in enumerate(parts) if i % step]):
@@ -89,7 +90,7 @@ def take_sample(path: str, parts: list[Part], recipe: Recipe, notices: list[Noti
     if not seen.usable:
         raise _nothing_usable(seen, parts, recipe)
     for item in itertools.chain(*seen.usable.values()):
-        kind = kind_of_file(item.path) if item.data is None else sniff_kind(item.data[:4096])
+        kind = kind_of_file(item) if item.data is None else sniff_kind(item.data[:4096])
         if kind in ("audio", "image"):
             seen.kinds.setdefault(kind, item.source)
     return seen
@@ -132,9 +133,11 @@ def _nothing_usable(seen: Sample, parts: list[Part], recipe: Recipe) -> BuildErr
     if seen.archive:
         return UsageError(
             f"{name} holds no audio or images, but an archive, {seen.archive.source}. "
-            "Unpack it first."
+            "Only zips and tars are opened, and not if source.archives is false."
         )
-    if (item := seen.other) and (reason := unread_format(head_of(item.path), item.path)):
+    if (item := seen.other) and (
+        reason := unread_format(head_of(item.path, item.member), item.path)
+    ):
         return BuildError(f"{name} holds no audio or images. {item.source} is {reason}.")
     found = f"has no audio or images among its {seen.count:,} files" if seen.count else "is empty"
     return BuildError(f"The source {name} {found}. Check the path.")
@@ -146,10 +149,10 @@ def _likely_root(part: Part, item: Input) -> str | None:
         return None
     folder, name = part.file.rpartition("/")[0], item.source.removeprefix(part.prefix)
     try:
-        within, beside = names_in(folder)[0], names_in(posixpath.dirname(folder))[0]
+        within, beside = (names_in(at, part.files)[0] for at in (folder, posixpath.dirname(folder)))
     except (BuildError, StoreError):
         return None
-    finder = Finder(folder, None)
+    finder = Finder(folder, None, part.files)
     roots = [*within[:30], "..", *(f"../{other}" for other in beside[:30])]
     roots = [root for root in roots if root == ".." or not is_junk(root.removeprefix("../"))]
     return next((r for r in roots if not finder.find(f"{r}/{name.split('#t=')[0]}").problem), None)

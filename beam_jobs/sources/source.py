@@ -2,15 +2,18 @@
 
 import functools
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Literal
+from typing import Any, Literal
 
+from beam_jobs.errors import BuildError
 from beam_jobs.model import Input, Notice
 from beam_jobs.recipe import Recipe
-from beam_jobs.sources.finder import Finder
+from beam_jobs.sources.finder import Finder, join
 from beam_jobs.sources.names import as_utf8, quoted_list
 from beam_jobs.sources.parts import Part
+from beam_jobs.sources.roles import wanted_columns
 from beam_jobs.sources.row_reader import RowReader
-from beam_jobs.sources.tables.table import TableRow
+from beam_jobs.sources.tables.table import Hints, TableRow
+from beam_jobs.sources.tables.text import read_lines
 from beam_jobs.sources.walk import Names, walk
 
 
@@ -20,6 +23,10 @@ class Source:
     A format defines `recognises` and `rows`. The rest suits any whose rows name their files.
     """
 
+    title = ""
+    """For the summary."""
+    takes_root = False
+    """Whether `source.root` says where its paths start."""
     header: Sequence[str] | None = None
     """Columns that someone else named. Without one, a row's keys are the roles that they take."""
     is_numbered = False
@@ -37,16 +44,52 @@ class Source:
     def cut(whole: Part, top: Names, recipe: Recipe, notices: list[Notice]) -> list[Part]:
         return [whole]
 
+    @staticmethod
+    def defaults(part: Part, recipe: Recipe) -> dict[str, Any]:
+        """Values for the recipe's dotted keys, which count where the recipe sets none."""
+        return {}
+
     def __init__(self, part: Part, recipe: Recipe) -> None:
         self.part, self.recipe, self.path = part, recipe, part.file or part.root
         start = (part.folder or "") if part.file else ""
         self.name = as_utf8(start + self.path.rpartition("/")[2])
-        self.finder = Finder(part.root, recipe.source.kind, start=start)
+        self.finder = Finder(part.root, recipe.source.kind, part.files, start=start)
         self.notices: list[Notice] = []
 
     @functools.cached_property
     def reader(self) -> RowReader:
-        return RowReader(self.part, self.recipe, self.finder, self.header)
+        reader = RowReader(self.part, self.recipe, self.finder, self.header)
+        reader.pattern_wins = self.header is None
+        return reader
+
+    @functools.cached_property
+    def hints(self) -> Hints:
+        """For the tables that it opens."""
+        source, keep = self.recipe.source, self.recipe.columns.keep
+        numbers = [name for name, kept_type in keep.items() if kept_type != "string"]
+        wanted = tuple(wanted_columns(self.recipe))
+        return Hints(
+            wanted, self._is_file, source.encoding, self.part.files, source.classes, numbers
+        )
+
+    def _is_file(self, text: str) -> bool:
+        # A column of links is no reason to call on other people's buckets.
+        if "://" in text and not text.startswith(self.part.root):
+            return False
+        return 0 < len(text) < 1000 and not self.finder.find(text).problem
+
+    def has(self, name: str) -> bool:
+        entry = self.part.files.stat(join(self.part.root, name))
+        return bool(entry and not (entry.is_folder or entry.problem))
+
+    def lines(self, name: str) -> Iterator[tuple[int, str]]:
+        """Those of a text file that are not blank, with their numbers."""
+        if not self.has(name):
+            raise BuildError(
+                f"{as_utf8(join(self.part.root, name))} is missing. Check source.format."
+            )
+        lines = read_lines(join(self.part.root, name), self.hints, self.notices)
+        return ((number, text) for number, line in enumerate(lines, 1) if (text := line.strip()))
 
     def rows(self) -> Iterable[TableRow]:
         raise NotImplementedError
@@ -55,7 +98,10 @@ class Source:
         for number, (place, row, problem) in enumerate(self.rows()):
             if self.reader.derived:
                 row = {"row0": number, "row1": number + 1} | row
-            yield self.reader.read(row, f"{self.name}, {place}", problem=problem)
+            yield from self.reader.read(row, self.origin(place), problem=problem)
+
+    def origin(self, place: str) -> str:
+        return f"{self.name}, {place}"
 
     def listing(self) -> Iterator[Input | Notice]:
         """The inputs, then the files of the part's folder that none uses, then the notices."""

@@ -6,18 +6,21 @@ import random
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from beam_jobs.errors import UsageError
+from beam_jobs.media.sniff import kind_of_name
 from beam_jobs.model import Input, Kind, Notice
-from beam_jobs.recipe import Recipe
-from beam_jobs.recipe.user_code import search_folders
+from beam_jobs.recipe import Recipe, with_defaults
 from beam_jobs.sources.cross_checks import check_missing_columns, common_kind
-from beam_jobs.sources.finder import join
-from beam_jobs.sources.formats import cut_into_parts, list_part
-from beam_jobs.sources.names import SPLIT_RULE, as_utf8, quoted, split_name
+from beam_jobs.sources.files import Tree
+from beam_jobs.sources.formats import FORMATS, cut_into_parts, list_part
+from beam_jobs.sources.names import SPLIT_RULE, quoted, split_name
+from beam_jobs.sources.opening import open_source
 from beam_jobs.sources.parts import Part
 from beam_jobs.sources.roles import check_columns
 from beam_jobs.sources.sampling import take_sample
+from beam_jobs.sources.scratch import Scratch
 from beam_jobs.sources.walk import likely_kind
 from readers import io as storage
 
@@ -30,16 +33,28 @@ class Survey:
     """By the recipe, or else by a sample of the files. None if the sample does not tell."""
     parts: list[Part]
     notices: list[Notice]
-    classes: tuple[str, ...] = ()
+    recipe: Recipe
+    """With the formats' defaults."""
+    default_keys: tuple[str, ...]
+    """The dotted keys that have those."""
+    classes: tuple[str, ...]
     """Those that the sources declare, in their order."""
 
+    @property
+    def is_in_memory(self) -> bool:
+        """Whether this process has listed archives or a glob already, so that no worker should."""
+        return any(isinstance(part.files, Tree) for part in self.parts)
 
-def survey(sources: Sequence[str], recipe: Recipe, out: str) -> Survey:
+
+def survey(sources: Sequence[str], recipe: Recipe, out: str, scratch: str = "") -> Survey:
     """Each source is "PATH" or "SPLIT=PATH". Nothing under `out` is ever listed.
 
+    Args:
+        scratch: A folder that every worker can read.
+
     Raises:
-        UsageError: A source is missing or an archive, holds both kinds, or lacks a column.
-        BuildError: A source has nothing to build from, or is a table that cannot be read.
+        UsageError: A source is missing, holds both kinds, or lacks a column.
+        BuildError: A source has nothing to build from, or cannot be read.
     """
     check_columns(recipe)
     if not sources:
@@ -47,20 +62,32 @@ def survey(sources: Sequence[str], recipe: Recipe, out: str) -> Survey:
     named = [split_and_path(source) for source in sources]
     out = storage.absolute(out) if out else ""
     notices: list[Notice] = []
-    parts, samples = [], []
+    cuts = []
     for (split, path), prefix in zip(named, _prefixes(named), strict=True):
-        if _is_folder(path):
-            whole = Part(path, prefix, split, folder="", out=out)
-        else:
-            whole = Part(_root_of(path, recipe), prefix, split, file=path)
-        own = cut_into_parts(whole, recipe, notices)
-        parts += own
-        samples.append(take_sample(path, own, recipe, notices))
+        wholes = open_source(
+            path, Part("", prefix, split, out=out, scratch=Scratch(scratch)), recipe
+        )
+        own = [part for whole in wholes for part in cut_into_parts(whole, recipe, notices)]
+        cuts.append((path, own + _strays(wholes[0])))
+    parts = [part for _, own in cuts for part in own]
     _check_keys_apply(parts, recipe)
+    defaults: dict[str, Any] = {}
+    for first in (own[0] for _, own in cuts if own and own[0].format):
+        defaults = FORMATS[first.format].defaults(first, recipe) | defaults
+    recipe, keys = with_defaults(recipe, defaults)
+    samples = [take_sample(path, own, recipe, notices) for path, own in cuts]
     notices += check_missing_columns(samples, recipe)
     classes = dict.fromkeys(c for seen in samples for part in seen.sources for c in part.classes)
     kind = recipe.source.kind or common_kind(samples)
-    return Survey(kind, parts, list(dict.fromkeys(notices)), tuple(classes))
+    return Survey(kind, parts, list(dict.fromkeys(notices)), recipe, tuple(keys), tuple(classes))
+
+
+def _strays(whole: Part) -> list[Part]:
+    """The members of archives that have no place among the source's files."""
+    strays = whole.files.strays if isinstance(whole.files, Tree) else []
+    media = tuple(stray for stray in strays if kind_of_name(stray[0]) in ("audio", "image"))
+    others = tuple((Counter(strays) - Counter(media)).elements())
+    return [Part(whole.root, whole.prefix, ignored=others, rejected=media)] if strays else []
 
 
 def sample(survey: Survey, recipe: Recipe, count: int) -> list[Input]:
@@ -86,7 +113,7 @@ def sample(survey: Survey, recipe: Recipe, count: int) -> list[Input]:
 def _is_usable(item: Input, survey: Survey) -> bool:
     if item.status != "kept":
         return False
-    return item.named or likely_kind(item.path) in (survey.kind or "audio", survey.kind or "image")
+    return item.named or likely_kind(item) in (survey.kind or "audio", survey.kind or "image")
 
 
 def split_and_path(source: str | os.PathLike[str]) -> tuple[str | None, str]:
@@ -112,45 +139,24 @@ def _prefixes(named: list[tuple[str | None, str]]) -> list[str]:
     ]
 
 
-def _is_folder(path: str) -> bool:
-    entry = storage.stat(path)
-    if entry is None:
-        hint = " Wildcards are not expanded: see source.pattern." if "*" in path else ""
-        raise UsageError(f"The source {as_utf8(path)} does not exist. Check the path.{hint}")
-    if entry.problem:
-        raise UsageError(f"The source {as_utf8(path)}: {entry.problem}. Give a folder or table.")
-    return entry.is_folder
-
-
-def _root_of(table: str, recipe: Recipe) -> str:
-    """A relative `source.root` starts at the table, or else beside the recipe, or else here."""
-    folder, root = table.rpartition("/")[0] or "/", recipe.source.root
-    if root is None:
-        return folder
-    root = os.path.expanduser(root.replace("\\", "/"))
-    starts = dict.fromkeys([folder, *search_folders(recipe)])
-    tried = list(dict.fromkeys(join(start, root) for start in starts))
-    for path in tried:
-        if (entry := storage.stat(path)) and entry.is_folder:
-            return path
-    raise UsageError(
-        f"Recipe key source.root: there is no folder {' or '.join(map(as_utf8, tried))}. "
-        "Give it relative to the table's folder, or in full."
-    )
-
-
 def _check_keys_apply(parts: list[Part], recipe: Recipe) -> None:
-    if recipe.source.root is not None and all(part.folder is not None for part in parts):
+    if recipe.source.root is not None and not any(
+        FORMATS[part.format].takes_root and (part.format != "table" or part.folder is None)
+        for part in parts
+        if part.format
+    ):
         raise UsageError(
             "Recipe key source.root says where a table's paths start, but no source is a table. "
             "Give the table as the source, or remove the key."
         )
-    if recipe.columns.path not in (None, "path") and not any(part.file for part in parts):
+    if recipe.columns.path not in (None, "path") and all(
+        part.format == "folders" for part in parts
+    ):
         raise UsageError(
             "Recipe key columns.path names a table's column of files, but no source is a table. "
             "Give the table as the source, or remove the key."
         )
-    if isinstance(recipe.columns.split, str) and all(part.split for part in parts):
+    if isinstance(recipe.columns.split, str) and parts and all(part.split for part in parts):
         raise UsageError(
             "Recipe key columns.split is set, but every source is given as SPLIT=PATH. "
             "Remove the key, or the split names."

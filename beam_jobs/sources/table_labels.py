@@ -27,7 +27,7 @@ def find_labels(source: Source, head: Sequence[Row], all_rows: AllRows) -> None:
     if role := given.get("labels") or given.get("label"):
         found = [role.cell(row) for row in head]
         reader.fields.label_separator = cells.label_separator(found)
-        if not reader.rows_fn:
+        if not (reader.rows_fn or source.classes):
             _find_vectors(source, role, found, all_rows)
     elif reader.is_unlabelled_by_default() and not reader.rows_fn and not source.is_numbered:
         _find_class_columns(source, head, all_rows)
@@ -117,10 +117,14 @@ def check_list_of_labels(source: Source, head: Sequence[Row], all_rows: AllRows)
         are_files = len(set(names)) == len(names) and not source.finder.find(names[0]).problem
         if "path" not in reader.fallbacks or are_files or any(map(is_media_name, names)):
             return
-    top = names_in(source.part.root)
+    top = names_in(source.part.root, source.part.files)
     count = 0
     for folder in ["", *(name for name in top.folders[:30] if not is_junk(name))]:
-        files = names_in(f"{source.part.root}/{folder}").files if folder else top.files
+        files = (
+            names_in(f"{source.part.root}/{folder}", source.part.files).files
+            if folder
+            else top.files
+        )
         matches = [_NUMBERED.fullmatch(name) for name in files if is_media_name(name)]
         numbered = sorted(filter(None, matches), key=lambda match: int(match[2]))
         if len(numbered) < max(len(head), 2) or (first := int(numbered[0][2])) > 1:

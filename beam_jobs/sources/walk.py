@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from beam_jobs.errors import BuildError
-from beam_jobs.media.sniff import HEAD_BYTES, kind_of_name, sniff_kind
-from beam_jobs.model import Notice
-from beam_jobs.sources.finder import File
-from beam_jobs.sources.names import as_utf8, is_junk
+from beam_jobs.media.sniff import kind_of_name, sniff_kind
+from beam_jobs.model import Input, Notice
+from beam_jobs.sources.files import File, Files, Tree, head_of
+from beam_jobs.sources.names import as_utf8, has_junk
 from beam_jobs.sources.parts import Part
 from beam_jobs.sources.patterns import Exclusions
 from readers import io as storage
@@ -28,34 +28,25 @@ class Names(NamedTuple):
     files: list[str]
 
 
-def head_of(path: str) -> bytes:
-    """Nothing if the file cannot be read."""
-    try:
-        with storage.open_read(path) as file:
-            return file.read(HEAD_BYTES)
-    except OSError:
-        return b""
-
-
-def kind_of_file(path: str) -> str | None:
+def kind_of_file(file: File | Input) -> str | None:
     """By the file's first bytes."""
-    return sniff_kind(head_of(path))
+    return sniff_kind(head_of(file.path, file.member))
 
 
 def is_text_name(path: str) -> bool:
     return path.lower().endswith(_TEXT_ENDINGS)
 
 
-def likely_kind(path: str, *, can_open: bool = True) -> str | None:
+def likely_kind(file: File | Input, *, can_open: bool = True) -> str | None:
     """By extension where that tells, since opening every file would be slow."""
-    if kind := kind_of_name(path):
+    if kind := kind_of_name(file.path):
         return kind
-    return kind_of_file(path) if can_open and not is_text_name(path) else None
+    return kind_of_file(file) if can_open and not is_text_name(file.path) else None
 
 
-def names_in(path: str) -> Names:
+def names_in(path: str, files: Files) -> Names:
     try:
-        return Names(*storage.list_names(path.rstrip("/") or "/"))
+        return Names(*files.list_names(path.rstrip("/") or "/"))
     except OSError as error:
         raise BuildError(
             f"{as_utf8(path)}: cannot list this folder ({error.strerror or error}). "
@@ -67,6 +58,9 @@ def walk(part: Part, exclusions: Exclusions, notices: list[Notice]) -> Iterator[
     """Every file of the part, with links followed and no folder entered twice."""
     start = part.folder or ""
     root = part.root.rstrip("/") + "/"
+    if isinstance(part.files, Tree):
+        yield from _walk_tree(part.files, root, start, part.deep)
+        return
     if storage.is_remote(root):
         path = (root + start).rstrip("/")
         for entry in storage.list_tree(path) if part.deep else storage.list_folder(path):
@@ -93,9 +87,9 @@ def walk(part: Part, exclusions: Exclusions, notices: list[Notice]) -> Iterator[
             continue
         entered.add(identity)
         try:
-            folders, files = names_in(root + folder)
+            folders, files = names_in(root + folder, part.files)
         except BuildError:
-            if folder and (exclusions.reason(folder) or any(map(is_junk, folder.split("/")))):
+            if folder and (exclusions.reason(folder) or has_junk(folder)):
                 continue
             raise
         if part.most_files:
@@ -106,6 +100,16 @@ def walk(part: Part, exclusions: Exclusions, notices: list[Notice]) -> Iterator[
                 yield File(name, path, found.size_bytes, found.version, found.problem)
         for name in reversed(folders) if part.deep else ():
             (links if os.path.islink(root + folder + name) else pending).append(f"{folder}{name}/")
+
+
+def _walk_tree(tree: Tree, root: str, folder: str, deep: bool) -> Iterator[File]:
+    entries = tree.list_folder((root + folder).rstrip("/"))
+    for entry in entries:
+        if not entry.is_folder:
+            yield File.of(name := folder + entry.name, root + name, entry)
+    for entry in entries:
+        if entry.is_folder and deep:
+            yield from _walk_tree(tree, root, f"{folder}{entry.name}/", deep)
 
 
 def _identity(path: str) -> str:

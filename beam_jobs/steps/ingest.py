@@ -20,7 +20,7 @@ from beam_jobs.workdir.arrow_files import read_all_sealed, write_sealed
 from beam_jobs.workdir.disk import check_estimate
 from beam_jobs.workdir.hashes import Totals, conversion_seed, hash_input, total
 from beam_jobs.workdir.job import LISTINGS_FOLDER, Job
-from beam_jobs.workdir.listing import Listing, join_listings
+from beam_jobs.workdir.listing import Listing, join_listings, read_batch
 from beam_jobs.workdir.lock import mark_work
 from beam_jobs.workdir.packs import encode_features, write_pack
 from beam_jobs.workdir.rows import Rows
@@ -83,9 +83,11 @@ def finish_ingest(listing: Listing, packed: list[Packed], job: Job) -> Ingested:
         tables = read_all_sealed([job.path(name) for name in rows_files])
         is_kept = pc.field("status") == "kept"
         rows = pa.concat_tables(table.select(REDUCED_COLUMNS).filter(is_kept) for table in tables)
-        for partial, path in needing_full_hash(rows).items():
-            if any(full := exact_hash(os.fsdecode(path))):
-                full_hashes[partial] = full
+        wanted = {os.fsdecode(path): partial for partial, path in needing_full_hash(rows).items()}
+        for batch in listing.batches if wanted else ():
+            for item in read_batch(batch, job):
+                if (partial := wanted.pop(item.path, None)) and any(full := exact_hash(item)):
+                    full_hashes[partial] = full
     return Ingested(rows_files, listed, full_hashes)
 
 
@@ -105,20 +107,18 @@ def ingest(inputs: Sequence[Input], job: Job) -> Packed:
             for result in salvaged[item_hash]:
                 rows.add(index, result)
         else:
-            by_file[(item.path, item.offset) if item.data is None else index].append(index)
+            by_file[item.path if item.data is None else index].append(index)
     heartbeat.advance(len(inputs) - sum(map(len, by_file.values())))
 
     def files_of(indices: list[int]) -> list[str | None]:
         first = inputs[indices[0]]
-        return [
-            first.path if first.data is None and first.offset is None else None,
-            first.mask_path,
-        ]
+        is_file = first.data is None and first.member is None
+        return [first.path if is_file else None, None if first.mask_member else first.mask_path]
 
     def span_of(indices: list[int]) -> tuple[str, int, int] | None:
         first = inputs[indices[0]]
-        is_on_disk = first.data is None and not storage.is_remote(first.path)
-        return (first.path, first.offset or 0, first.size_bytes) if is_on_disk else None
+        is_on_disk = first.data is first.member is None and not storage.is_remote(first.path)
+        return (first.path, 0, first.size_bytes) if is_on_disk else None
 
     with write_pack(job.work) as pack:
         for indices in storage.read_ahead(storage.hint_ahead(by_file.values(), span_of), files_of):

@@ -182,6 +182,7 @@ def _draft_manifest(rows: pa.Table, plan: Plan, totals: Totals, job: Job) -> dic
         "compression": job.recipe.shards.compression,
         "features": planned_features(rows, plan, job.recipe),
         "recipe": job.recipe.to_dict(),
+        **({"default_keys": list(job.default_keys)} if job.default_keys else {}),
         "inputs": plan.counts,
         "notices": [dataclasses.asdict(notice) for notice in notices],
         **described,

@@ -57,8 +57,7 @@ def hash_input(item: Input, seed: int) -> int:
     if item.status != "kept":
         facts: tuple[object, ...] = (item.source, item.status)
     else:
-        place = item.path if item.offset is None else (item.path, item.offset)
-        file = (place, item.size_bytes, item.version)
+        file = (item.path, item.size_bytes, item.version)
         content = file if item.data is None else xxhash.xxh3_128_intdigest(item.data)
         facts = (content, item.start_s, item.end_s, item.mask_path, item.mask_version)
     return xxhash.xxh3_64_intdigest(ascii(facts).encode(), seed)

@@ -31,6 +31,8 @@ class Job:
     """None until Plan, where the rows come from the user's code."""
     classes: tuple[str, ...] = ()
     """Those that the sources declare, in their order."""
+    default_keys: tuple[str, ...] = ()
+    """The recipe's dotted keys whose values a source's format has supplied."""
     transform: bool = False
     overwrite: bool = False
     """Whatever dataset OUT holds is to be replaced."""

@@ -11,11 +11,11 @@ import pickle
 import tempfile
 import uuid
 from array import array
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, fields
 from typing import BinaryIO, NamedTuple
 
+from beam_jobs.members import Cell
 from beam_jobs.model import Input, Notice
 from beam_jobs.workdir.hashes import Totals, conversion_seed, hash_input, total
 from beam_jobs.workdir.job import LISTINGS_FOLDER, Job
@@ -100,25 +100,35 @@ def read_batch(batch: Batch, job: Job) -> list[Input]:
 
 
 def _by_file(inputs: Iterable[Input]) -> Iterator[tuple[bytes, int]]:
-    """Each file's pickled inputs, and the cost of converting them.
+    """The pickled inputs that no batch may part, and the cost of converting them.
 
     The segments of one file are gathered, wherever their rows stand, so that it is decoded once.
+    So is a Parquet row group. An archive's members come in its own order, to be read straight on.
     """
-    segments: dict[tuple[str, int | None, int], array] = defaultdict(lambda: array("q"))
+    gathered: dict[tuple[int, int, str], array] = {}
+    containers: dict[object, int] = {}
     with tempfile.SpooledTemporaryFile(8 << 20) as held:
         for item in inputs:
             size_bytes = len(item.data or b"") or item.size_bytes * (item.status == "kept")
-            if item.path and (item.start_s is not None or item.end_s is not None):
-                segments[item.path, item.offset, size_bytes].append(held.tell())
-                pickle.dump(pickle.dumps(_values(item)), held)
+            listed = pickle.dumps(_values(item))
+            if member := item.member:
+                key = containers.setdefault(member.within, len(containers)), member.offset, ""
+            elif item.path and (item.start_s is not None or item.end_s is not None):
+                key = -1, 0, item.path
             else:
-                yield pickle.dumps(_values(item)), size_bytes + _FILE_COST_BYTES
-        for (*_, size_bytes), offsets in segments.items():
-            listed = bytearray()
-            for offset in offsets:
-                held.seek(offset)
-                listed += pickle.load(held)
-            yield bytes(listed), size_bytes + _FILE_COST_BYTES * len(offsets)
+                yield listed, size_bytes + _FILE_COST_BYTES
+                continue
+            # The cost, and then the start and the length of each input.
+            places = gathered.setdefault(key, array("q", [size_bytes]))
+            places[0] += _FILE_COST_BYTES + size_bytes * isinstance(member, Cell)
+            places.extend((held.tell(), held.write(listed)))
+        for key in sorted(gathered):
+            cost, *spans = gathered.pop(key)
+            pieces = []
+            for start, length in zip(spans[::2], spans[1::2], strict=True):
+                held.seek(start)
+                pieces.append(held.read(length))
+            yield b"".join(pieces), cost
 
 
 def _batch_count(cost: int, workers: int, listings: int) -> int:

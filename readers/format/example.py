@@ -170,6 +170,17 @@ def decode_example(record: bytes, names: frozenset[str] | None = None) -> dict[s
     }
 
 
+def locate_values(record: bytes) -> dict[str, tuple[str, list[tuple[int, int]]]]:
+    """By name: "bytes", "floats" or "ints", and where each value or packed run of them lies."""
+    kinds = {_BYTES_LIST: "bytes", _FLOAT_LIST: "floats", _INT_LIST: "ints"}
+    return {
+        name: (kinds[kind], [(a, b) for _, a, b in _fields(record, start, stop)])
+        for name, _, at, end in _example_entries(record)
+        for kind, start, stop in _fields(record, at, end)
+        if kind in kinds
+    }
+
+
 def split_entries(record: bytes) -> dict[str, bytes]:
     """The raw entries of a record by name, in stored order."""
     data = bytes(record)

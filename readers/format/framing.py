@@ -58,6 +58,11 @@ def _record_length(header: bytes, name: str, offset: int) -> int:
     return length
 
 
+def has_record_header(head: bytes) -> bool:
+    """Whether these are the first bytes of an uncompressed TFRecord file."""
+    return head[8:HEADER_BYTES] == _CHECKSUM.pack(_masked(google_crc32c.value(head[:8])))
+
+
 def _check_record(record: bytes, footer: bytes, name: str, offset: int) -> None:
     if len(footer) < _CHECKSUM.size:
         raise _damaged(name, offset, "is cut short")

@@ -24,7 +24,12 @@ from readers.format.framing import read_records
 from tests.building import quick_build
 from tests.files import ROOT
 
-PAGE = (ROOT / "docs" / "cookbook.md").read_text()
+# A recipe that a release has printed must still work, also where it is no longer needed.
+PAGE = (
+    (ROOT / "docs/cookbook.md").read_text()
+    + "\n"
+    + (ROOT / "tests/docs/released_recipe.md").read_text()
+)
 SECTIONS = {text.split("\n")[0]: text for text in PAGE.split("\n## ")[1:]}
 
 
@@ -257,7 +262,7 @@ def check(expected):
 
 
 def test_every_section_is_run():
-    assert list(SECTIONS) == list(DATASETS)
+    assert set(SECTIONS) == set(DATASETS)
 
 
 @pytest.mark.parametrize("title", DATASETS)

@@ -28,7 +28,6 @@ from beam_jobs.media.medium import Converted, Outcomes, Skipped
 from beam_jobs.media.sniff import sniff_format
 from beam_jobs.model import Features, Input, Measures, Remark
 from beam_jobs.recipe import Recipe, sections
-from readers import io as storage
 
 _DEFAULT_QUALITY = sections.Image().quality
 _SHRINK = "Set image.short_side_px or image.size_px to shrink it"
@@ -38,8 +37,8 @@ def convert_image(
     data: bytes, file_format: str, inputs: Sequence[Input], recipe: Recipe
 ) -> Outcomes:
     """Raises `Rejected` for a fault of the image. A mask's fault skips only its own input."""
-    # Only a file of its own can be decoded again for an exact hash.
-    if inputs[0].data is None and inputs[0].offset is None:
+    # Bytes that came with a row have no path by which to find them again for an exact hash.
+    if inputs[0].data is None:
         picture = _decode_reduced(data, file_format, recipe.image)
     else:
         picture = decode_picture(data, file_format, recipe.image)
@@ -67,13 +66,14 @@ def _decode_reduced(data: bytes, file_format: str, spec: sections.Image) -> Pict
     return picture
 
 
-def exact_hash(path: str) -> tuple[int, int]:
+def exact_hash(item: Input) -> tuple[int, int]:
     """The content hash of an image's full pixels, for one that was decoded at reduced scale.
 
     (0, 0), which equals nothing, if the file can no longer be read.
     """
     try:
-        data = storage.read_bytes(path)
+        with item.open() as file:
+            data = file.read()
         return content_hash(decode_picture(data, sniff_format(data), sections.Image()))
     except (Rejected, OSError):
         return 0, 0
@@ -168,9 +168,7 @@ def _stored_format(picture: Picture, geometry: Geometry, spec: sections.Image) -
 def _with_mask(
     example: Converted, item: Input, picture: Picture, geometry: Geometry, recipe: Recipe
 ) -> Converted:
-    mask, moved, is_guessed = read_mask(
-        item.mask_path or "", picture.size_px, picture.orientation, recipe
-    )
+    mask, moved, is_guessed = read_mask(item, picture.size_px, picture.orientation, recipe)
     fitted = fit_mask(mask, geometry, recipe.mask.ignore_index or 0)
     features = example.features | {"mask": stored.encode_mask(fitted, recipe)}
     check_record(len(features["image"]) + len(features["mask"]), _SHRINK)

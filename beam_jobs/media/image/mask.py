@@ -14,8 +14,8 @@ from beam_jobs.media.image.picture import turn_upright, upright_size
 from beam_jobs.media.image.stored import mask_bits
 from beam_jobs.media.limits import check_image_file
 from beam_jobs.media.sniff import KIND_OF_FORMAT, sniff_format
+from beam_jobs.model import Input
 from beam_jobs.recipe import Recipe
-from readers import io as storage
 
 _PNM_TOP = re.compile(rb"P[2356](?:(?:\s|#[^\r\n]*[\r\n])++(\d++)){3}")
 _SHOWN = 5
@@ -33,15 +33,16 @@ class Mask(NamedTuple):
     """It was turned like its image, although it would fit unturned too."""
 
 
-def read_mask(path: str, image_px: tuple[int, int], orientation: int, recipe: Recipe) -> Mask:
+def read_mask(item: Input, image_px: tuple[int, int], orientation: int, recipe: Recipe) -> Mask:
     """For an image whose file has this size and orientation.
 
     Raises:
         Rejected: The mask is missing, damaged, of another size, or holds an unknown value.
         BuildError: It holds 255, which may mean a class or no class, and the recipe does not say.
     """
+    path = item.mask_path or ""
     try:
-        values, names, own_orientation, lossy = _decode(_read(path), recipe)
+        values, names, own_orientation, lossy = _decode(_read(item), recipe)
         ids, moved = _to_ids(values, names, lossy, path, recipe)
     except Rejected as error:
         raise Rejected(f"its mask {path}: {error}") from None
@@ -67,9 +68,9 @@ def count_values(values: np.ndarray) -> tuple[list[int], list[int]]:
     return found.tolist(), counts.astype(np.int64).tolist()
 
 
-def _read(path: str) -> bytes:
+def _read(item: Input) -> bytes:
     try:
-        with storage.open_read(path) as file:
+        with item.open_mask() as file:
             check_image_file(file.seek(0, 2))
             file.seek(0)
             return file.read()

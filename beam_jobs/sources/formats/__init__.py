@@ -3,24 +3,73 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from beam_jobs.errors import UsageError
 from beam_jobs.model import Input, Notice
 from beam_jobs.recipe import Recipe
 from beam_jobs.sources.formats.folders import Folders
+from beam_jobs.sources.formats.huggingface import HuggingFace
+from beam_jobs.sources.formats.kaldi import Kaldi
+from beam_jobs.sources.formats.lhotse import Lhotse
+from beam_jobs.sources.formats.librispeech import LibriSpeech
+from beam_jobs.sources.formats.nemo import Nemo
+from beam_jobs.sources.formats.roboflow import Roboflow
+from beam_jobs.sources.formats.speech_commands import SpeechCommands
 from beam_jobs.sources.formats.table import TableFile
+from beam_jobs.sources.formats.tfrecord import TFRecords
+from beam_jobs.sources.formats.tiny_imagenet import TinyImageNet
+from beam_jobs.sources.formats.webdataset import WebDataset
+from beam_jobs.sources.names import as_utf8, quoted
 from beam_jobs.sources.parts import Part
 from beam_jobs.sources.source import Source
 from beam_jobs.sources.walk import Names, names_in
+from readers.validation import suggest
 
-# The first that recognises a source reads it. The last two take any file and any folder.
 FORMATS: dict[str, type[Source]] = {
+    "speech_commands": SpeechCommands,
+    "librispeech": LibriSpeech,
+    "kaldi": Kaldi,
+    "nemo": Nemo,
+    "lhotse": Lhotse,
+    "roboflow": Roboflow,
+    "tiny_imagenet": TinyImageNet,
+    "huggingface": HuggingFace,
+    "webdataset": WebDataset,
+    "tfrecord": TFRecords,
+    # These take any file and any folder that no other format recognises.
     "table": TableFile,
     "folders": Folders,
 }
+_PLAIN = ("table", "folders")
+
+
+def find_format(whole: Part, top: Names, recipe: Recipe, notices: list[Notice]) -> str:
+    asked, path = recipe.source.format or "auto", as_utf8(whole.file or whole.root)
+    plain = "table" if whole.file else "folders"
+    if asked not in ("auto", *FORMATS):
+        raise UsageError(
+            f"Recipe key source.format: there is no format {quoted(asked)}."
+            f"{suggest(asked, FORMATS)} There are {', '.join(FORMATS)}."
+        )
+    if asked != "auto":
+        return plain if asked in _PLAIN else asked
+    found = [
+        n for n, format_ in FORMATS.items() if n not in _PLAIN and format_.recognises(whole, top)
+    ]
+    if len(found) > 1:
+        keys = " or ".join(f'"{name}"' for name in found)
+        raise UsageError(f"{path} fits more than one format. Set source.format to {keys}.")
+    if found:
+        message = (
+            f'{path} is read as {FORMATS[found[0]].title or found[0]} (format "{found[0]}"). '
+            f'To read it plainly, set source.format = "{plain}".'
+        )
+        notices.append(Notice("note", "format", message))
+    return found[0] if found else plain
 
 
 def cut_into_parts(whole: Part, recipe: Recipe, notices: list[Notice]) -> list[Part]:
-    top = Names([], []) if whole.file else names_in(whole.root)
-    name = next(name for name, source in FORMATS.items() if source.recognises(whole, top))
+    top = Names([], []) if whole.file else names_in(whole.root, whole.files)
+    name = find_format(whole, top, recipe, notices)
     return FORMATS[name].cut(replace(whole, format=name), top, recipe, notices)
 
 
@@ -30,4 +79,9 @@ def open_part(part: Part, recipe: Recipe) -> Source:
 
 def list_part(part: Part, recipe: Recipe) -> Iterator[Input | Notice]:
     """Every input of the part, whatever its status, and what the user should know of them."""
-    return open_part(part, recipe).listing()
+    for name, reason in part.ignored:
+        yield Input(part.prefix + as_utf8(name), status="ignored", reason=reason)
+    for name, reason in part.rejected:
+        yield Input(part.prefix + as_utf8(name), status="rejected", reason=reason)
+    if part.format:
+        yield from open_part(part, recipe).listing()

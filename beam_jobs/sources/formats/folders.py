@@ -7,7 +7,7 @@ from beam_jobs.model import Input, Notice
 from beam_jobs.recipe import Recipe
 from beam_jobs.sources.folder_layout import cut_folder
 from beam_jobs.sources.mask_names import watched_for_masks
-from beam_jobs.sources.names import as_utf8, is_junk, is_usual_split
+from beam_jobs.sources.names import as_utf8, has_junk, is_junk, is_usual_split
 from beam_jobs.sources.parts import Part
 from beam_jobs.sources.roles import Role, templates_of
 from beam_jobs.sources.source import Source
@@ -67,7 +67,7 @@ class Folders(Source):
             here, _, name = file.name.rpartition("/")
             if here != folder:
                 folder, cells = here, part.folder_cells(file.name)
-                in_junk = any(map(is_junk, here.split("/")))
+                in_junk = has_junk(here)
                 is_stray = "split" in part.levels and not is_usual_split(cells.get("split", ""))
             if here and name in METADATA_NAMES and not reader.exclusions.reason(file.name):
                 message = f"{as_utf8(part.root)}: {_UNUSED_METADATA}"
@@ -78,10 +78,10 @@ class Folders(Source):
             elif is_stray:
                 yield reader.unread(file, _STRAY, "rejected")
             else:
-                item = reader.read({"path": file.name, **cells}, file=file)
-                if item.status == "rejected" and (reason := reader.why_ignored(file)):
-                    item.status, item.reason = "ignored", reason
-                yield item
+                for item in reader.read({"path": file.name, **cells}, file=file):
+                    if item.status == "rejected" and (reason := reader.why_ignored(file)):
+                        item.status, item.reason = "ignored", reason
+                    yield item
 
     def _without_masks(self) -> Iterator[Input]:
         """Which files are masks is known only once every image has been seen."""

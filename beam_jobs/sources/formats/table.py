@@ -11,33 +11,32 @@ from beam_jobs.sources import cells, remarks
 from beam_jobs.sources.decimal_marks import DecimalMarks
 from beam_jobs.sources.names import as_utf8, columns_sentence, quoted
 from beam_jobs.sources.parts import Part
-from beam_jobs.sources.roles import Role, Row, wanted_columns
+from beam_jobs.sources.roles import Role, Row
 from beam_jobs.sources.source import Source
 from beam_jobs.sources.split_columns import find_split
 from beam_jobs.sources.table_labels import check_list_of_labels, find_labels
 from beam_jobs.sources.tables import grid, open_table
-from beam_jobs.sources.tables.table import Hints, TableRow
+from beam_jobs.sources.tables.table import Table, TableRow
 from beam_jobs.sources.walk import Names
 
 _SAMPLE_ROWS = 200
 
 
 class TableFile(Source):
+    takes_root = True
+
     @staticmethod
     def recognises(whole: Part, top: Names) -> bool:
         return whole.file is not None
 
     def __init__(self, part: Part, recipe: Recipe) -> None:
         super().__init__(part, recipe)
-        self._hints = hints = Hints(
-            tuple(wanted_columns(recipe)), self._is_file, recipe.source.encoding
-        )
-        self.table = table = open_table(self.path, hints)
+        self.table = table = self.open()
         self.header, self.is_numbered = table.columns, not table.has_header
         self.notices, self.separator = table.notices, table.separator
         self.head = list(itertools.islice(table.rows, _SAMPLE_ROWS))
         reader, has_semicolons = self.reader, table.separator == ";"
-        marks = DecimalMarks(self, lambda: open_table(self.path, hints).rows, has_semicolons)
+        marks = DecimalMarks(self, lambda: self.open().rows, has_semicolons)
         reader.fields.decimal_mark, reader.fields.has_semicolons = marks.settle, has_semicolons
         if "path" not in reader.roles.given and (column := self._column_of_files()):
             reader.fallbacks["path"] = Role.of_column(column)
@@ -45,12 +44,16 @@ class TableFile(Source):
         head = [row for _, row, problem in self.head if not problem]
         self._drop_prefix(head[:20])
         find_split(self, head, self._all_rows)
+        self._take_named_classes(head)
         find_labels(self, head, self._all_rows)
         if repeated := sorted(table.repeated & reader.roles.columns()):
             raise UsageError(
                 f"{as_utf8(self.path)}: more than one column is called {quoted(repeated[0])}. "
                 "Rename all but the one that is meant."
             )
+
+    def open(self) -> Table:
+        return open_table(self.path, self.hints)
 
     def rows(self) -> Iterator[TableRow]:
         return itertools.chain(self.head, self.table.rows)
@@ -80,9 +83,24 @@ class TableFile(Source):
         for message in remarks.ignored_roles(self.reader):
             yield Notice("warning", "columns", f"{name}: {message}")
 
+    def _take_named_classes(self, head: Sequence[Row]) -> None:
+        """A column whose schema names its classes is the label, whatever it is called."""
+        reader, named = self.reader, self.table.classes
+        role = reader.roles.given.get("label") or reader.roles.given.get("labels")
+        is_open = self.recipe.columns.label is None and self.recipe.columns.labels is None
+        column = role.column if role else next((c for c in named if "." not in c and is_open), None)
+        if column not in named or "mask" in reader.roles.given:
+            return
+        self.classes = named[column]
+        reader.fields.classes = reader.fields.classes or dict.fromkeys(self.classes)
+        if is_open:
+            is_list = any(isinstance(row.get(column), list) for row in head)
+            reader.label_role = "labels" if is_list else "label", Role.of_column(column)
+            reader.learn((), chosen=False)
+
     def _all_rows(self) -> Iterator[Row]:
         is_whole = len(self.head) < _SAMPLE_ROWS
-        rows = self.head if is_whole else open_table(self.path, self._hints).rows
+        rows = self.head if is_whole else self.open().rows
         return (row for _, row, problem in rows if not problem)
 
     def _drop_prefix(self, rows: Sequence[Row]) -> None:
@@ -95,12 +113,6 @@ class TableFile(Source):
                     f"its paths are another machine's. Without the prefix {quoted(prefix)}, the "
                     f"files were found in {as_utf8(self.part.root)}.",
                 )
-
-    def _is_file(self, text: str) -> bool:
-        # A column of links is no reason to call on other people's buckets.
-        if "://" in text and not text.startswith(self.part.root):
-            return False
-        return 0 < len(text) < 1000 and not self.finder.find(text).problem
 
     def _column_of_files(self) -> str | None:
         """The only column whose cells are files, or look like them."""

@@ -140,7 +140,7 @@ def _uses_quoting(path: str, hints: Hints, separator: str, notices: list[Notice]
     votes, rows, comma_outside = 0, 0, False
     wrapped: Counter[int] = Counter()
     unexplained, quotes = 0, _quotes(separator)
-    with closing(read_lines(path, hints.encoding, [])) as lines:
+    with closing(read_lines(path, hints, [])) as lines:
         for number, cells, text in _rows(_up_to(lines, _QUOTE_SURVEY_CHARS), separator):
             if grid.filled(cells) < 2 or grid.is_comment(cells, 1):
                 continue
@@ -173,7 +173,7 @@ def _uses_quoting(path: str, hints: Hints, separator: str, notices: list[Notice]
 
 def read_delimited(path: str, hints: Hints) -> Table:
     notices: list[Notice] = []
-    lines = read_lines(path, hints.encoding, notices)
+    lines = read_lines(path, hints, notices)
     head = list(itertools.islice(_up_to(lines, _HEAD_CHARS), 2 * grid.HEAD_ROWS))
     if head and (hint := _HINT.fullmatch(head[0])):
         separator, head[0] = hint[1], "\n"

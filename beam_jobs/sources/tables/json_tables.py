@@ -35,12 +35,17 @@ def read_json(path: str, hints: Hints) -> Table:
     return _from_items(path, enumerate(_document_rows(path, pieces), 1), hints, notices, "row")
 
 
+def json_rows(lines: Iterable[tuple[int, str]]) -> Iterator[TableRow]:
+    """Of numbered lines that are known to be JSON Lines."""
+    return (_row(f"line {number}", _parse(line)) for number, line in lines)
+
+
 def _lines(
     path: str, hints: Hints, notices: list[Notice], in_pieces: bool = False
 ) -> Iterator[str]:
     """The file's text, with its remarks blanked."""
     at_start = True
-    for piece in read_lines(path, hints.encoding, notices, in_pieces=in_pieces):
+    for piece in read_lines(path, hints, notices, in_pieces=in_pieces):
         yield "\n" if at_start and piece.startswith(_REMARK) else piece
         at_start = piece.endswith("\n")
 

@@ -1,11 +1,12 @@
 """What every kind of table file is read into."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from beam_jobs.errors import BuildError
 from beam_jobs.model import Notice
+from beam_jobs.sources.files import DISK, Files
 from beam_jobs.sources.names import as_utf8
 
 TableRow = tuple[str, dict[str, Any], str]
@@ -21,6 +22,11 @@ class Hints:
     is_file: Callable[[str], bool] = lambda text: False
     encoding: str | None = None
     """`source.encoding`."""
+    files: Files = DISK
+    classes: Sequence[str] | None = None
+    """`source.classes`."""
+    numbers: Sequence[str] = ()
+    """The columns that are kept as numbers."""
 
 
 @dataclass
@@ -34,6 +40,8 @@ class Table:
     repeated: frozenset[str] = frozenset()
     """Names that head more than one column."""
     separator: str | None = None
+    classes: dict[str, list[str]] = field(default_factory=dict)
+    """By column, the names that its schema gives its ids. Its cells hold those names."""
 
 
 def unreadable(path: str, cause: str, remedy: str) -> BuildError:

@@ -1,15 +1,18 @@
 """A text table's lines, in whatever encoding and with whatever line ends it was saved."""
 
+import contextlib
+import gzip
 import io
 import re
-from collections.abc import Generator
+import zlib
+from collections.abc import Generator, Iterator
+from typing import Any
 
 from beam_jobs.encoding import STRAY_BYTE, encoding_of, without_stray_bytes
 from beam_jobs.errors import BuildError
 from beam_jobs.model import Notice
 from beam_jobs.sources.names import as_utf8, quoted
-from beam_jobs.sources.tables.table import unreadable
-from readers import io as storage
+from beam_jobs.sources.tables.table import Hints, unreadable
 
 MAX_LINE_CHARS = 16 << 20
 
@@ -24,12 +27,24 @@ def text_of_head(head: bytes, encoding: str | None = None) -> str | None:
     return None if is_noise or len(_CONTROL.findall(text)) > 2 + len(text) / 20 else text
 
 
+@contextlib.contextmanager
+def open_text(path: str, hints: Hints) -> Iterator[Any]:
+    """The bytes of a table, which may be in gzip if its name says so."""
+    with hints.files.open(path) as file:
+        try:
+            yield gzip.GzipFile(fileobj=file) if path.lower().endswith(".gz") else file
+        except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+            raise unreadable(
+                path, f"it is cut short or damaged ({error})", "Copy it again"
+            ) from None
+
+
 def read_lines(
-    path: str, encoding: str | None, notices: list[Notice], *, in_pieces: bool = False
+    path: str, hints: Hints, notices: list[Notice], *, in_pieces: bool = False
 ) -> Generator[str, None, None]:
     """Each line, ending in "\\n" unless it is the last. `in_pieces` cuts a long line up."""
-    limit = 1 << 20 if in_pieces else MAX_LINE_CHARS
-    with storage.open_read(path) as raw:
+    limit, encoding = 1 << 20 if in_pieces else MAX_LINE_CHARS, hints.encoding
+    with open_text(path, hints) as raw:
         found = encoding_of(raw.read(4))
         raw.seek(0)
         errors = "surrogateescape" if encoding or found.startswith("utf-8") else "strict"

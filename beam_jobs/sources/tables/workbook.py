@@ -15,7 +15,6 @@ from beam_jobs.model import Notice
 from beam_jobs.sources.names import as_utf8, quoted, quoted_list
 from beam_jobs.sources.tables import grid
 from beam_jobs.sources.tables.table import Hints, Table, tidy, unreadable
-from readers import io as storage
 from readers.errors import StoreError
 
 MAX_UNPACKED_BYTES = 2 << 30
@@ -33,7 +32,7 @@ def read_workbook(path: str, hints: Hints) -> Table:
 
 
 def _lines(path: str, hints: Hints, notices: list[Notice]) -> Iterator[grid.Line]:
-    with storage.open_read(path) as file:
+    with hints.files.open(path) as file:
         try:
             sheet = _choose_sheet(path, _load(path, file), hints, notices)
             yield from _filled_down(_sheet_lines(path, sheet), _merged_down(sheet))

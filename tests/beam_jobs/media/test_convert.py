@@ -6,8 +6,10 @@ import pytest
 
 from beam_jobs.media.convert import convert_file
 from beam_jobs.media.sniff import kind_of_name, sniff_kind
+from beam_jobs.members import Member
 from beam_jobs.model import Input
 from beam_jobs.recipe import Recipe
+from beam_jobs.sources.files import DISK
 from tests.beam_jobs.media.making import (
     by_ffmpeg,
     by_libsndfile,
@@ -86,7 +88,11 @@ def test_a_file_a_member_of_a_tar_and_bytes_in_a_row_give_one_example(tmp_path, 
         member = archive.getmember(name)
     inputs = [
         Input(name, str(path)),
-        Input(name, archive.name, offset=member.offset_data, size_bytes=member.size),
+        Input(
+            name,
+            name,
+            member=Member(DISK.file(archive.name, "").place(), member.offset_data, member.size),
+        ),
         Input(name, data=path.read_bytes()),
     ]
     made = [list(convert_file([item], Recipe())) for item in inputs]

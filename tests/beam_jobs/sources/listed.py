@@ -44,7 +44,7 @@ class Listed:
 def listed(*sources, out="", **sections):
     recipe = Recipe.from_dict(sections)
     found = survey([os.fspath(source) for source in sources], recipe, os.fspath(out))
-    items = [item for part in found.parts for item in list_part(part, recipe)]
+    items = [item for part in found.parts for item in list_part(part, found.recipe)]
     inputs = [item for item in items if isinstance(item, Input)]
     notices = [item for item in items if not isinstance(item, Input)]
     return Listed(found.kind, inputs, found.notices + notices)

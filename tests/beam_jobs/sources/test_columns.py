@@ -8,7 +8,7 @@ import pytest
 
 from beam_jobs.errors import BuildError, UsageError
 from beam_jobs.recipe import Recipe
-from beam_jobs.sources import row_to_input
+from beam_jobs.sources import row_to_inputs
 from readers.io import local
 from tests.beam_jobs.sources.listed import lay_out, listed, listed_table
 
@@ -131,15 +131,40 @@ def test_a_label_may_also_be_kept_as_text(folder):
     assert found.kept("label", "kept") == {"a.wav": ("x", {"class": "x"})}
 
 
-def test_segments_of_one_file_come_together(folder):
+def row_to_input(row, recipe):
+    (item,) = row_to_inputs(row, recipe)
+    return item
+
+
+def test_rows_are_segments(folder):
     content = "path,s,e\na.wav,0,1.5\nb.wav,1:02.5,\na.wav,2.0,3\nb.wav,5,4\nb.wav,-1,4\n"
     found = listed_table(folder, content, columns={"start_s": "s", "end_s": "e"})
-    assert list(found.kept("start_s", "end_s").items()) == [
-        ("a.wav#t=0,1.5", (0, 1.5)),
-        ("a.wav#t=2,3", (2, 3)),
-        ("b.wav#t=62.5", (62.5, None)),
-    ]
+    assert found.kept("start_s", "end_s") == {
+        "a.wav#t=0,1.5": (0, 1.5),
+        "a.wav#t=2,3": (2, 3),
+        "b.wav#t=62.5": (62.5, None),
+    }
     assert len(found.reasons("rejected")) == 2
+
+
+def test_a_duration_ends_a_segment(folder):
+    columns = {"start_s": "at", "duration_s": "for"}
+    found = listed_table(folder, "path,at,for\na.wav,0.1,0.2\na.wav,2,\n", columns=columns)
+    assert found.kept("end_s") == {"a.wav#t=0.1,0.3": 0.3, "a.wav#t=2": None}
+
+
+def test_rows_fn_may_return_several_rows(folder, monkeypatch):
+    (folder / "several.py").write_text(
+        "def cut(row):\n"
+        "    return [row | {'start_s': n, 'end_s': 2} for n in range(int(row['count']))]\n"
+    )
+    monkeypatch.chdir(folder)
+    found = listed_table(
+        folder, "path,count\na.wav,3\nb.wav,0\n", source={"rows_fn": "several:cut"}
+    )
+    assert list(found.kept()) == ["a.wav#t=0,2", "a.wav#t=1,2"]
+    assert list(found.reasons("rejected")) == ["a.wav#t=2,2"]
+    assert found.reasons("ignored") == {"b.wav": "dropped by source.rows_fn"}
 
 
 def test_a_missing_column_is_named_with_those_present(folder):

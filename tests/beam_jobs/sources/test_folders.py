@@ -3,7 +3,6 @@ import pickle
 import subprocess
 import sys
 import unicodedata
-import zipfile
 
 import pytest
 
@@ -198,7 +197,8 @@ def test_kind_goes_by_content_and_a_mix_needs_a_choice(tmp_path):
     [
         ([], {}, 1, "empty"),
         (["notes.txt"], {}, 1, "no audio or images"),
-        (["photos.zip"], {}, 2, "Unpack"),
+        (["photos.zip"], {}, 1, "no zip or tar"),
+        (["photos.7z"], {}, 2, "Only zips and tars"),
         (["a.wav"], {"source": {"kind": "image"}}, 1, "source.kind"),
         (["a.wav"], {"source": {"exclude": ["*"]}}, 1, "source.exclude"),
         (["a.wav"], {"source": {"pattern": "{label}/{_}.wav"}}, 1, "a.wav.*source.pattern"),
@@ -219,14 +219,11 @@ def test_a_hopeless_folder_gets_one_message(tmp_path, names, sections, status, w
     [
         ("nowhere", "does not exist"),
         ("a.wav", "single audio"),
-        ("a.zip", "archive"),
         ("a b=.", "split"),
     ],
 )
 def test_a_source_that_is_no_folder_or_table(tmp_path, monkeypatch, source, words):
     monkeypatch.chdir(lay_out(tmp_path, "a.wav"))
-    with zipfile.ZipFile("a.zip", "w") as archive:
-        archive.write("a.wav")
     with pytest.raises(UsageError, match=words):
         listed(source)
 

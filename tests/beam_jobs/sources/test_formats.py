@@ -26,7 +26,7 @@ class Toy(Source):
 
 @pytest.fixture
 def toy(tmp_path, monkeypatch):
-    monkeypatch.setattr(formats, "FORMATS", {"toy": Toy, **formats.FORMATS})
+    monkeypatch.setitem(formats.FORMATS, "toy", Toy)
     folder = lay_out(tmp_path / "toy", "x/a.wav", "x/b.wav", "x/spare.wav")
     (folder / "index.toy").write_text("cat ann x/a.wav\ndog bob x/b.wav\ndog bob x/gone.wav\n")
     return folder

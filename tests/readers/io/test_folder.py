@@ -81,7 +81,7 @@ def test_a_refusal_is_explained_and_not_tried_again(url, proxy):
     proxy.fault_for = lambda _: "403"
     with pytest.raises(DatasetError, match=f"^{url}/f: access was refused"):
         folder.read_range("f", 0, 1)
-    assert len(proxy.faults) == 1
+    assert len(proxy.faults) - proxy.count("GET", "list-type") == 1
 
 
 def test_a_store_that_keeps_failing_is_not_taken_for_a_missing_file(url, proxy):

@@ -125,7 +125,11 @@ def test_a_store_that_keeps_failing_is_no_fault_of_the_file(url, proxy, fault, r
     with pytest.raises(StoreError, match=f"^{url}/f: "):
         io.read_bytes(f"{url}/f")
     # aiohttp itself repeats a read once, if its connection is closed before any answer.
-    assert requests <= proxy.count("GET") <= requests * (2 if fault == "hang up" else 1)
+    assert (
+        requests
+        <= proxy.count("GET") - proxy.count("GET", "list-type")
+        <= requests * (2 if fault == "hang up" else 1)
+    )
 
 
 def test_a_failure_that_a_decoder_swallows_comes_back_on_closing(url, proxy):
@@ -326,9 +330,12 @@ def test_a_credentials_server_that_is_away_for_a_moment_revokes_nothing(
         refreshes = itertools.count()
 
         def refresh(self, request):
-            # As on a Compute Engine machine. With no token, each request asks again.
+            # As on a Compute Engine machine.
             if next(self.refreshes) in failing:
                 raise exceptions.RefreshError("no answer") from exceptions.TransportError("reset")
+            self.token = "token"
+
+        valid = False
 
     io.write_bytes(f"{url}/f", b"x")
     monkeypatch.setattr("google.auth.default", lambda **_: (Expiring(), None))

@@ -14,6 +14,7 @@ from beam_jobs.media.image.geometry import Geometry, scale_picture
 from beam_jobs.media.image.picture import Picture
 from beam_jobs.media.image.stored import decode_image, encode_image, format_of
 from beam_jobs.media.medium import Skipped
+from beam_jobs.model import Input
 from beam_jobs.recipe import Recipe
 from tests.beam_jobs.media.making import (
     by_pillow,
@@ -270,7 +271,7 @@ def test_a_reduced_decode_stays_within_40_db_of_a_full_one(size, orientation, tm
     )
     reduced, full = (converted(file, image(short_side_px=64)) for file in (path, path.read_bytes()))
     assert reduced.measures.reduced and not full.measures.reduced
-    assert exact_hash(str(path)) == content(full)
+    assert exact_hash(Input("", str(path))) == content(full)
 
 
 def test_too_many_pixels_are_refused_from_the_header():
