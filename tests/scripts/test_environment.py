@@ -82,7 +82,7 @@ def test_another_environment_can_be_used_as_it_is(project):
 def test_a_missing_interpreter_is_named(project):
     done = source(project, PYTHON="no-such-python")
     assert done.returncode == 1
-    assert "no-such-python is missing or older than 3.11" in done.stderr
+    assert "no-such-python is missing, or not Python 3.11 to 3.13" in done.stderr
 
 
 def test_a_folder_of_other_files_is_left_alone(project):
