@@ -114,11 +114,11 @@ def open_place(place: Place, lane: str = "") -> BinaryIO:
     return io.BytesIO(place.head + (_as_samples(data) if place.is_varints else data))
 
 
-def gunzipping(file: BinaryIO) -> Any:
+def gunzipping(file: BinaryIO, threads: int = 1) -> Any:
     """A seekable view of a gzip or zlib stream, which can export and import its index."""
     import rapidgzip
 
-    return rapidgzip.open(file, parallelization=1)
+    return rapidgzip.open(file, parallelization=threads)
 
 
 def outermost(place: Place) -> Whole:

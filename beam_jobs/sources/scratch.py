@@ -11,6 +11,9 @@ from typing import BinaryIO, cast
 from beam_jobs.members import Gunzipped, Place, Whole, gunzipping
 from readers import io as storage
 
+# The workers are idle until listing ends. Each thread costs about 60 MB.
+_LISTING_THREADS = 2
+
 _temporary: list[tempfile.TemporaryDirectory] = []
 
 
@@ -35,7 +38,7 @@ class Scratch:
     @contextlib.contextmanager
     def gunzipped(self, file: BinaryIO, place: Place) -> Iterator[tuple[BinaryIO, Gunzipped]]:
         """What the stream holds, and the place of that. It has an index once the block ends."""
-        with gunzipping(file) as stream:
+        with gunzipping(file, _LISTING_THREADS) as stream:
             # Its own reads are dear, however small.
             buffered = io.BufferedReader(stream, 1 << 20)
             yield cast(BinaryIO, buffered), Gunzipped(place, path := self._new_path())
