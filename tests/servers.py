@@ -6,6 +6,7 @@ import http.server
 import os
 import random
 import shlex
+import shutil
 import socket
 import ssl
 import subprocess
@@ -194,6 +195,12 @@ class _Relay(http.server.BaseHTTPRequestHandler):
             del headers["Host"]  # The emulator serves objects only under its own name.
         self.upstream.request(self.command, self.path, body, headers)
         response = self.upstream.getresponse()
+        # A client may hang up early in a large object, so that is passed on as it comes.
+        if not fault and (response.length or 0) > 32 << 20:
+            with proxy.lock:
+                proxy.answered_bytes += response.length
+            self.answer(response.status, response.getheaders(), b"")
+            return shutil.copyfileobj(response, self.wfile, 1 << 20)
         content = response.read()
         with proxy.lock:
             proxy.answered_bytes += len(content)
