@@ -17,7 +17,7 @@ _TEXTS = ("text", "sentence", "transcription", "transcript", "caption")
 
 
 def _is_shard(name: str) -> bool:
-    return name.endswith(".parquet") and not name.endswith("metadata.parquet")
+    return name.lower().endswith(".parquet") and not name.endswith("metadata.parquet")
 
 
 def _table(part: Part, path: str, hints: Hints) -> Table:

@@ -130,6 +130,15 @@ def test_nemo(tmp_path):
         }
 
 
+def test_nemo_with_times_as_text(tmp_path):
+    lay_out(tmp_path, "a.wav")
+    times = [("0.1", "0.2"), ("0.2", None), ("soon", 1), (0, "long")]
+    rows = [{"audio_filepath": "a.wav", "offset": a, "duration": b, "text": "x"} for a, b in times]
+    found = listed(put(tmp_path / "CLIPS.JSON", *rows))
+    assert set(found.kept("kept")) == {"a.wav#t=0.1,0.3", "a.wav#t=0.2"}
+    assert [item.status for item in found.inputs].count("rejected") == 2
+
+
 def test_kaldi_folders_by_split(tmp_path):
     lay_out(tmp_path, "audio/a.wav", "audio/b c.flac")
     put(tmp_path / "data/train/wav.scp", "r1 audio/a.wav", f"r2 touch {tmp_path}/ran |")
