@@ -50,7 +50,9 @@ def install(folder, *arguments, python=sys.executable):
 
 
 def size_mb(folder):
-    return sum(p.stat().st_size for p in folder.rglob("*") if not p.is_symlink()) / 1e6
+    """Of its files: what a folder's own entry takes depends on the file system."""
+    files = (path for path in folder.rglob("*") if path.is_file() and not path.is_symlink())
+    return sum(path.stat().st_size for path in files) / 1e6
 
 
 @pytest.fixture(scope="module")

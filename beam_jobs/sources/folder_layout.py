@@ -142,7 +142,8 @@ def _doubts(
     if recipe.source.rows_fn or columns.mask or columns.labels or columns.label is not None:
         return
     within = _classes_within(folders, inner)
-    if not has_splits and (splits := [name for name in folders if is_usual_split(name)]):
+    like_splits = len(folders) > 1 and all(map(_LIKE_A_SPLIT.search, folders))
+    if not (has_splits or like_splits) and (splits := list(filter(is_usual_split, folders))):
         message = (
             f"{root}: the folder {quoted(splits[0])} is read as a class, like those beside it. "
             f"If it is a split, give it as a source of its own: train={root}/{splits[0]}"
@@ -162,7 +163,7 @@ def _doubts(
             'read as splits. If they are, set source.pattern = "{label}/{split}/{_}".'
         )
         yield Notice("warning", "layout", message)
-    elif not has_splits and len(folders) > 1 and all(map(_LIKE_A_SPLIT.search, folders)):
+    elif not has_splits and like_splits:
         rest = "*/" * bool(whole.doubled) + ("{label}/**/*" if within else "*")
         message = (
             f"{root}: the folders {quoted_list(folders, 3)} are read as classes. If they are "

@@ -9,7 +9,13 @@ from beam_jobs.errors import UsageError
 from beam_jobs.media.sniff import kind_of_name, sniff_kind
 from beam_jobs.recipe import Recipe
 from beam_jobs.recipe.user_code import search_folders
-from beam_jobs.sources.archives import Opener, is_archive_name, is_media
+from beam_jobs.sources.archives import (
+    Opener,
+    is_archive_name,
+    is_media,
+    is_zipped_table,
+    stem_of_archive,
+)
 from beam_jobs.sources.files import DISK, File, Files, Tree, head_of
 from beam_jobs.sources.finder import join
 from beam_jobs.sources.globs import Glob, split_glob
@@ -29,9 +35,16 @@ def open_source(path: str, given: Part, recipe: Recipe) -> list[Part]:
     if entry.is_folder:
         folder = replace(given, root=path, folder="")
         return [replace(folder, files=_with_archives(folder, recipe))]
+    if is_zipped_table(path):
+        return open_source(path[: -len(".zip")], given, recipe)
     if _is_archive(path):
         return [replace(given, root=path, folder="", files=_of_archive(path, given, recipe))]
-    table = _table(path, given, recipe)
+    try:
+        table = _table(path, given, recipe)
+    except UsageError:
+        # source.root may be a folder that the archives beside the table unpack to.
+        beside = replace(given, root=posixpath.dirname(path), folder="")
+        return [_table(path, replace(given, files=_with_archives(beside, recipe)), recipe)]
     if recipe.source.archives or _has_only_archives(table, recipe):
         table = replace(table, files=_with_archives(replace(table, folder=""), recipe))
     return [table]
@@ -84,7 +97,12 @@ def _tree_of(files: list[File], folder: Part, recipe: Recipe) -> Tree:
 def _open_absent(path: str, given: Part, recipe: Recipe) -> list[Part]:
     """A glob, or a folder or table within an archive."""
     root, glob = split_glob(path)
-    if glob and DISK.stat(root):
+    if glob and (entry := DISK.stat(root)):
+        if not entry.is_folder:
+            raise UsageError(
+                f"The source {as_utf8(path)}: a glob cannot lead into an archive. Give the "
+                "archive, and leave files out with source.exclude."
+            )
         folder, pattern = replace(given, root=root, folder=""), Glob(glob)
         listed = _walk(
             replace(folder, deep="/" in glob or _may_name_folders(folder, pattern)), recipe
@@ -94,21 +112,26 @@ def _open_absent(path: str, given: Part, recipe: Recipe) -> list[Part]:
         if all(_is_table_name(file.name) for file in files):
             return [_table(file.path, given, recipe) for file in files]
         return [replace(folder, files=_tree_of(files, folder, recipe), is_glob=True)]
-    archive = path
-    while (archive := posixpath.dirname(archive)).count("/") > 2 * (
-        "://" in path
-    ) and archive != "/":
-        if is_archive_name(archive) and (entry := DISK.stat(archive)) and not entry.is_folder:
-            given = replace(given, files=_of_archive(archive, given, recipe))
-            if entry := given.files.stat(path):
-                is_folder = entry.is_folder
-                return [
-                    replace(given, root=path, folder="")
-                    if is_folder
-                    else _table(path, given, recipe)
-                ]
+    given = replace(given, files=_archives_above(path, given, recipe))
+    if not (entry := given.files.stat(path)):
+        raise UsageError(f"The source {as_utf8(path)} does not exist. Check the path.")
+    return [
+        replace(given, root=path, folder="") if entry.is_folder else _table(path, given, recipe)
+    ]
+
+
+def _archives_above(path: str, given: Part, recipe: Recipe) -> Files:
+    """For "data.zip/train", and for "data/train" where "data" holds "train.zip"."""
+    while (above := posixpath.dirname(path)).count("/") > 2 * ("://" in path) and above != "/":
+        if entry := DISK.stat(above):
+            if not entry.is_folder:
+                return _of_archive(above, given, recipe) if is_archive_name(above) else DISK
+            names = filter(is_archive_name, DISK.list_names(above)[1])
+            if posixpath.basename(path) in map(stem_of_archive, names):
+                return _with_archives(replace(given, root=above, folder=""), recipe)
             break
-    raise UsageError(f"The source {as_utf8(path)} does not exist. Check the path.")
+        path = above
+    return DISK
 
 
 def _may_name_folders(folder: Part, pattern: Glob) -> bool:

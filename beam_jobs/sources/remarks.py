@@ -24,8 +24,9 @@ _LOOKS_LIKE = {
 def chosen_columns(reader: RowReader) -> Iterator[str]:
     """What was taken, or not taken, without the recipe saying so."""
     columns, given = reader.recipe.columns, reader.roles.given
+    is_embedded = any(name == "data" or name.endswith(".bytes") for name in reader.columns)
     for role, others in reader.roles.passed_over.items():
-        if others and (role != "path" or "data" not in reader.columns):
+        if others and not (role == "path" and is_embedded):
             yield (
                 f"the {role} is taken from {quoted(given[role].column)}, not "
                 f"{quoted_list(others)}. Set columns.{role} to choose."

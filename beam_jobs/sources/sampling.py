@@ -10,7 +10,8 @@ from beam_jobs.errors import BuildError, UsageError
 from beam_jobs.media.sniff import kind_of_name, sniff_kind, unread_format
 from beam_jobs.model import Input, Notice
 from beam_jobs.recipe import Recipe
-from beam_jobs.sources.files import head_of
+from beam_jobs.sources.archives import stem_of_archive
+from beam_jobs.sources.files import Tree, head_of
 from beam_jobs.sources.finder import Finder
 from beam_jobs.sources.formats import open_part
 from beam_jobs.sources.names import as_utf8, is_junk, quoted
@@ -115,6 +116,8 @@ def _nothing_usable(seen: Sample, parts: list[Part], recipe: Recipe) -> BuildErr
         if "no such file" in item.reason and "columns.mask" not in item.reason:
             found = _likely_root(parts[0], item)
             remedy = f"Set source.root = {quoted(found)}." if found else _ROOT_REMEDY
+            if isinstance(files := parts[0].files, Tree) and _are_apart(files, found):
+                remedy = "Each archive is read as a folder. Unpack them all into one."
             if not item.path.startswith(parts[0].root) or re.search("/[A-Za-z]:/", item.path):
                 remedy = (
                     "If the paths are another machine's, set source.root to the folder that holds "
@@ -141,6 +144,13 @@ def _nothing_usable(seen: Sample, parts: list[Part], recipe: Recipe) -> BuildErr
         return BuildError(f"{name} holds no audio or images. {item.source} is {reason}.")
     found = f"has no audio or images among its {seen.count:,} files" if seen.count else "is empty"
     return BuildError(f"The source {name} {found}. Check the path.")
+
+
+def _are_apart(tree: Tree, root: str | None) -> bool:
+    """Whether `root` is the folder of one among several numbered archives."""
+    stems = [stem_of_archive(archive.name) for archive in tree.archives]
+    alike = [stem for stem in stems if re.sub(r"\d", "", stem) == re.sub(r"\d", "", root or "")]
+    return root in alike and len(alike) > 1
 
 
 def _likely_root(part: Part, item: Input) -> str | None:

@@ -5,7 +5,7 @@ import os
 import random
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from beam_jobs.errors import UsageError
@@ -21,6 +21,7 @@ from beam_jobs.sources.parts import Part
 from beam_jobs.sources.roles import check_columns
 from beam_jobs.sources.sampling import take_sample
 from beam_jobs.sources.scratch import Scratch
+from beam_jobs.sources.source_names import named_splits, pooled, with_split
 from beam_jobs.sources.walk import likely_kind
 from readers import io as storage
 
@@ -62,13 +63,17 @@ def survey(sources: Sequence[str], recipe: Recipe, out: str, scratch: str = "") 
     named = [split_and_path(source) for source in sources]
     out = storage.absolute(out) if out else ""
     notices: list[Notice] = []
-    cuts = []
-    for (split, path), prefix in zip(named, _prefixes(named), strict=True):
-        wholes = open_source(
-            path, Part("", prefix, split, out=out, scratch=Scratch(scratch)), recipe
-        )
-        own = [part for whole in wholes for part in cut_into_parts(whole, recipe, notices)]
-        cuts.append((path, own + _strays(wholes[0])))
+    given = Part("", out=out, scratch=Scratch(scratch))
+    opened = [
+        open_source(path, replace(given, prefix=prefix, split=split), recipe)
+        for (split, path), prefix in zip(named, _prefixes(named), strict=True)
+    ]
+    in_names = iter(named_splits([whole for wholes in opened for whole in wholes], recipe))
+    splits = [[next(in_names) for _ in wholes] for wholes in opened]
+    cuts = [
+        (path, _parts(wholes, own, recipe, notices))
+        for (_, path), wholes, own in zip(named, opened, splits, strict=True)
+    ]
     parts = [part for _, own in cuts for part in own]
     _check_keys_apply(parts, recipe)
     defaults: dict[str, Any] = {}
@@ -76,10 +81,22 @@ def survey(sources: Sequence[str], recipe: Recipe, out: str, scratch: str = "") 
         defaults = FORMATS[first.format].defaults(first, recipe) | defaults
     recipe, keys = with_defaults(recipe, defaults)
     samples = [take_sample(path, own, recipe, notices) for path, own in cuts]
+    notices += itertools.chain(*map(pooled, samples, splits))
     notices += check_missing_columns(samples, recipe)
     classes = dict.fromkeys(c for seen in samples for part in seen.sources for c in part.classes)
     kind = recipe.source.kind or common_kind(samples)
     return Survey(kind, parts, list(dict.fromkeys(notices)), recipe, tuple(keys), tuple(classes))
+
+
+def _parts(
+    wholes: list[Part], splits: list[str | None], recipe: Recipe, notices: list[Notice]
+) -> list[Part]:
+    parts = [
+        with_split(part, split)
+        for whole, split in zip(wholes, splits, strict=True)
+        for part in cut_into_parts(whole, recipe, notices)
+    ]
+    return parts + _strays(wholes[0])
 
 
 def _strays(whole: Part) -> list[Part]:

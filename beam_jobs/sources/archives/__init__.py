@@ -29,6 +29,11 @@ def is_archive_name(name: str) -> bool:
     return bool(_ENDING.search(name))
 
 
+def is_zipped_table(name: str) -> bool:
+    """As Kaggle gives them: "train.csv.zip"."""
+    return name.lower().endswith(".zip") and bool(_TABLE.fullmatch(name[: -len(".zip")]))
+
+
 def stem_of_archive(name: str) -> str:
     return _ENDING.sub("", posixpath.basename(name))
 
@@ -90,8 +95,10 @@ class Opener:
         folders, names = self.tree.list_names(path) if self.tree.has_folder(path) else ([], [])
         has_company = any(_TABLE.fullmatch(name) or is_media(name) for name in names)
         has_company = has_company or not all(map(is_junk, folders))
-        places = _places([archive for archive, _ in opened], has_company)
-        for (archive, own), (top, name) in zip(opened, places, strict=True):
+        others = [archive for archive, _ in opened if not is_zipped_table(archive.name)]
+        places = iter(_places(others, has_company or len(others) < len(opened)))
+        for archive, own in opened:
+            top, name = ("", "") if is_zipped_table(archive.name) else next(places)
             start = posixpath.join(folder, name, "")
             self._add(_entered(archive.members, top), start, own, depth + 1)
 

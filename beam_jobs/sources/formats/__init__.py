@@ -61,7 +61,7 @@ def find_format(whole: Part, top: Names, recipe: Recipe, notices: list[Notice]) 
     if found:
         message = (
             f'{path} is read as {FORMATS[found[0]].title or found[0]} (format "{found[0]}"). '
-            f'To read it plainly, set source.format = "{plain}".'
+            "The key source.format overrides that."
         )
         notices.append(Notice("note", "format", message))
     return found[0] if found else plain

@@ -13,6 +13,7 @@ from beam_jobs.sources.tables.table import Hints, Table
 from beam_jobs.sources.walk import Names
 
 _SHARD = re.compile(r"(?:.*/)?(\w+)-\d{5}-of-\d{5}[^/]*")
+_NO_SPLITS = ("data", "part", "shard")
 _TEXTS = ("text", "sentence", "transcription", "transcript", "caption")
 
 
@@ -42,7 +43,7 @@ class HuggingFace(TableFile):
     @staticmethod
     def defaults(part: Part, recipe: Recipe) -> dict[str, Any]:
         table = _table(part, part.file or "", Hints(files=part.files))
-        texts = [name for name in _TEXTS if name in table.columns and not table.classes]
+        texts = [name for name in _TEXTS if name in table.columns]
         return {"columns.keep": {texts[0]: "string"}} if texts else {}
 
     def open(self) -> Table:
@@ -50,5 +51,7 @@ class HuggingFace(TableFile):
 
 
 def _split(name: str) -> str | None:
-    shard = _SHARD.fullmatch(name)
-    return split_name(shard[1]) if shard else split_in(name)
+    shard, of_folder = _SHARD.fullmatch(name), split_in(name.rpartition("/")[0])
+    if not shard or shard[1] in _NO_SPLITS or (of_folder and not split_in(shard[1])):
+        return split_in(name)
+    return split_name(shard[1])

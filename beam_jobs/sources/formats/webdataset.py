@@ -15,7 +15,7 @@ from beam_jobs.recipe import Recipe
 from beam_jobs.sources.archives import is_media, stem_of_archive
 from beam_jobs.sources.files import Archive, File, Tree
 from beam_jobs.sources.layouts import TRANSCRIPT, split_in
-from beam_jobs.sources.names import as_utf8
+from beam_jobs.sources.names import as_utf8, quoted_list
 from beam_jobs.sources.parts import Part
 from beam_jobs.sources.source import Source
 from beam_jobs.sources.tables.table import flattened
@@ -23,6 +23,8 @@ from beam_jobs.sources.walk import Names, walk
 
 _CELLS = ("cls", "json", "txt")
 _NUMBERED = re.compile(r".*[-_.]\d{3,}")
+_TABLE = re.compile(r".*\.(?:csv|tsv|jsonl|xlsx)", re.IGNORECASE)
+_OTHER_MEDIA = "its sample has other media"
 _MAX_CELL_BYTES = 16 << 20
 
 
@@ -51,6 +53,12 @@ def _common_cells(archive: Archive) -> set[str]:
     return {name for name in _CELLS if 2 * sum(name in s for s in samples) > len(samples)}
 
 
+def _has_several_media(archive: Archive) -> bool:
+    """As "cat.1.jpg" and "cat.2.jpg" would, if they were one sample."""
+    samples = _samples(archive, "").values()
+    return any(sum(is_media(file.name) for file in files.values()) > 1 for files in samples)
+
+
 class WebDataset(Source):
     title = "WebDataset shards"
 
@@ -62,6 +70,8 @@ class WebDataset(Source):
         cells = _common_cells(first)
         is_flat = not any("/" in name for name, _ in first.members if is_media(name))
         is_numbered = bool(_NUMBERED.fullmatch(stem_of_archive(first.name or whole.root)))
+        if not cells and (_has_several_media(first) or any(map(_TABLE.fullmatch, top.files))):
+            return False
         return "cls" in cells or sum([bool(cells), is_flat, is_numbered]) > 1
 
     @staticmethod
@@ -69,7 +79,17 @@ class WebDataset(Source):
         return TRANSCRIPT if any("txt" in _common_cells(s) for s in _shards(part)[:1]) else {}
 
     def listing(self) -> Iterator[Input | Notice]:
-        yield from self.inputs()
+        left_out = []
+        for item in self.inputs():
+            left_out += [item.source] * (item.reason == _OTHER_MEDIA)
+            yield item
+        if left_out:
+            self.notify(
+                "warning",
+                f"a sample gives one file, so {len(left_out):,} are left out: "
+                f"{quoted_list(left_out, 3)}. If they are masks, set columns.mask to their "
+                'extension. If each is an example, set source.format = "folders".',
+            )
         in_shards = {id(entry) for shard in _shards(self.part) for _, entry in shard.members}
         for file in walk(self.part, self.reader.exclusions, self.notices):
             if id(self.part.files.stat(file.path)) not in in_shards:
@@ -105,9 +125,7 @@ class WebDataset(Source):
         for name, file in files.items():
             if file.path not in used:
                 reason = "read as its sample's columns" if media and name in _CELLS else ""
-                yield reader.unread(
-                    file, reason or reader.why_ignored(file) or "its sample has other media"
-                )
+                yield reader.unread(file, reason or reader.why_ignored(file) or _OTHER_MEDIA)
 
 
 def _cells(files: dict[str, File]) -> dict[str, Any]:

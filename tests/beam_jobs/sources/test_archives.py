@@ -273,3 +273,39 @@ def test_an_archive_in_a_store_takes_few_requests(tmp_path, ending):
             tmp_path / "local"
         )
     assert proxy.count("GET", f"in.{ending}") < 30
+
+
+def test_a_competitions_zips_of_images_and_of_a_table(tmp_path):
+    saved(tmp_path / "train.zip", zipped(photos("train/1.jpg", "train/2.jpg")))
+    saved(tmp_path / "test1.zip", zipped(photos("test1/3.jpg")))
+    assert "are read as classes" in listed(tmp_path).said("warning")
+    assert listed(f"train={tmp_path}/train").kept("split") == {"1.jpg": "train", "2.jpg": "train"}
+    (tmp_path / "test1.zip").rename(tmp_path / "test.zip")
+    saved(tmp_path / "t.csv.zip", zipped({"t.csv": "path,label\n1.jpg,a\n2.jpg,b\n"}))
+    assert f"give it as the source: {tmp_path}/t.csv" in listed(tmp_path).said("warning")
+    for name in ("t.csv", "t.csv.zip"):
+        found = listed(tmp_path / name, source={"root": "train"})
+        assert found.kept("label") == {"1.jpg": "a", "2.jpg": "b"}
+
+
+def test_a_tables_root_may_lie_in_the_archives_beside_it(tmp_path):
+    for n in (1, 2):
+        saved(tmp_path / f"in/images_00{n}.tar", tar(photos(f"images/{n}.jpg")))
+        saved(tmp_path / f"flat/images_00{n}.tar", tar(photos(f"{n}.jpg")))
+    for folder in ("in", "flat"):
+        saved(tmp_path / folder / "metadata.csv", b"file_name,label\n1.jpg,a\n2.jpg,b\n")
+    found = listed(tmp_path / "in/metadata.csv", source={"root": "images"})
+    assert found.kept("label") == {"1.jpg": "a", "2.jpg": "b"}
+    with pytest.raises(BuildError, match="Unpack them all into one"):
+        listed(tmp_path / "flat/metadata.csv")
+    with pytest.raises(BuildError, match="none of its inputs"):
+        listed(tmp_path / "flat")
+    with pytest.raises(UsageError, match="a glob cannot lead into an archive"):
+        listed(tmp_path / "in/images_001.tar/*.jpg")
+
+
+def test_dots_in_the_names_of_a_numbered_tar_lose_no_image_unannounced(tmp_path):
+    files = photos("cat.1.jpg", "cat.2.jpg")
+    assert list(listed(saved(tmp_path / "a_000.tar", tar(files))).kept()) == list(files)
+    found = listed(saved(tmp_path / "b_000.tar", tar(files | {"cat.cls": b"1"})))
+    assert (list(found.kept()), "cat.2.jpg" in found.said("warning")) == (["cat.1.jpg"], True)

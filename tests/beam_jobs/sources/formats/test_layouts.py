@@ -42,6 +42,19 @@ def test_speech_commands(commands):
     assert "Speech Commands" in found.said("note") and "source.format" in found.said("note")
 
 
+def test_speech_commands_with_its_words_within_audio(commands):
+    expected = list(listed(commands).kept("label", "group", "split").values())
+    (commands / "audio").mkdir()
+    for word in ("no", "up", "_background_noise_"):
+        (commands / word).rename(commands / "audio" / word)
+    found = listed(commands)
+    assert list(found.kept("label", "group", "split").values()) == expected
+    assert not found.said("warning")
+    for name in ("validation_list.txt", "testing_list.txt"):
+        put(commands / name, "other/a.wav")
+    assert "nothing is held out" in listed(commands).said("warning")
+
+
 def test_the_recipe_wins_over_a_format(commands):
     plain = listed(commands, source={"format": "folders"})
     assert "_background_noise_" in plain.kept("label").values()
