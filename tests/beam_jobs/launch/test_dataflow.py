@@ -125,7 +125,7 @@ def test_workers_get_the_package_its_libraries_and_the_users_module(home, job):
     (worker,) = job["graph"]["components"]["environments"].values()
     assert len(worker["dependencies"]) >= 2
     with zipfile.ZipFile(home / "shipped.whl") as wheel:
-        assert {"mine.py", "beam_jobs/pipeline.py", "readers/io.py"} <= set(wheel.namelist())
+        assert {"mine.py", "beam_jobs/pipeline.py", "readers/io/remote.py"} <= set(wheel.namelist())
         (metadata,) = [name for name in wheel.namelist() if name.endswith("METADATA")]
         assert b"Requires-Dist: tensorflow-transform==" in wheel.read(metadata)
     assert "hunter2" not in json.dumps(job["options"])
