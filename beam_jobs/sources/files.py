@@ -78,6 +78,8 @@ class Tree(Files):
     def __init__(self, root: str, is_archive: bool = False) -> None:
         self.root, self._is_archive = root, is_archive
         self.archives: list[Archive] = []
+        self.merged: list[str] = []
+        """The archives whose media was put together as parts of one download."""
         self.strays: list[tuple[str, str]] = []
         """Members that have no place in it, each with the reason."""
         self._folders: dict[str, dict[str, Entry]] = {root: {}}

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from beam_jobs.model import Notice
 from beam_jobs.recipe import Recipe
+from beam_jobs.sources.files import Tree
 from beam_jobs.sources.names import (
     as_utf8,
     has_junk,
@@ -189,9 +190,16 @@ def _doubts(
         yield Notice("warning", "layout", message)
     tables = [n for n in files if n.lower().endswith(TABLE_ENDINGS) or _LABEL_LIST.fullmatch(n)]
     tables = [name for name in tables if not is_junk(name)]
-    if tables and len(within if has_splits else folders) < 2:
+    if tables and len(classes) < 2:
         message = (
             f"{root} holds {quoted_list(tables, 3)}, which is not read. If that is where the "
             f"labels are, give it as the source: {root}/{as_utf8(tables[0])}"
         )
         yield Notice("warning", "unused_table", message)
+    elif len(classes) < 2 and isinstance(whole.files, Tree) and whole.files.merged:
+        message = (
+            f"{root}: {quoted_list(whole.files.merged, 3)} are read as parts of one download, so "
+            "their names are not classes. If they are, unpack each into a folder of its name. "
+            "If there are no classes, set columns.label = false."
+        )
+        yield Notice("warning", "layout", message)

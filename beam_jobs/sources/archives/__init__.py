@@ -96,9 +96,11 @@ class Opener:
         has_company = any(_TABLE.fullmatch(name) or is_media(name) for name in names)
         has_company = has_company or not all(map(is_junk, folders))
         others = [archive for archive, _ in opened if not is_zipped_table(archive.name)]
-        places = iter(_places(others, has_company or len(others) < len(opened)))
+        places = _places(others, has_company or len(others) < len(opened))
+        if len(places) > 1 and not any(name for _, name in places):
+            self.tree.merged += [archive.name for archive in others]
         for archive, own in opened:
-            top, name = ("", "") if is_zipped_table(archive.name) else next(places)
+            top, name = ("", "") if is_zipped_table(archive.name) else places.pop(0)
             start = posixpath.join(folder, name, "")
             self._add(_entered(archive.members, top), start, own, depth + 1)
 

@@ -136,6 +136,27 @@ def test_several_archives_in_a_folder(tmp_path, archives, expected):
     assert list(listed(tmp_path).kept()) == expected
 
 
+@pytest.mark.parametrize(
+    ("member", "columns", "is_doubted"),
+    [
+        ("images/{}.jpg", {}, True),
+        ("train/{}.jpg", {}, True),
+        ("images/{}.jpg", {"label": False}, False),
+        ("images/kind{}/a.jpg", {}, False),
+        ("{}.jpg", {}, False),
+    ],
+)
+def test_numbered_archives_that_give_no_classes_may_be_the_classes(
+    tmp_path, member, columns, is_doubted
+):
+    for number in (1, 2):
+        saved(tmp_path / f"class_{number}.zip", zipped(photos(member.format(number))))
+    found = listed(tmp_path, columns=columns)
+    assert len(found.kept()) == 2
+    doubt = '"class_1.zip", "class_2.zip" are read as parts of one download'
+    assert (doubt in found.said("warning")) == is_doubted, found.said()
+
+
 def test_archives_beside_loose_media_are_opened_only_when_asked(tmp_path):
     class_folders(tmp_path / "in", {"a": 5})
     more = class_folders(tmp_path / "more", {"b": 5})
