@@ -102,6 +102,7 @@ def test_the_base_install_is_small_and_reads_into_numpy(wheel, place):
     installed = run(programs / "python", "-m", "pip", "list").stdout.lower()
     assert "beam" not in installed
     assert "tensorflow" not in installed
+    assert "fsspec" not in installed
     packages = next((place / "env").glob("lib/*/site-packages"))
     assert all((packages / name / "py.typed").exists() for name in ("readers", "beam_jobs"))
     run(sys.executable, "-m", "venv", place / "empty")

@@ -12,6 +12,7 @@ from typing import Any, BinaryIO, TypeVar
 
 from ..errors import DatasetError, OptionError, StoreError
 from ..forks import PerProcess
+from .disk import Disk
 from .entry import Stat
 from .gcs import Gcs
 from .s3 import S3
@@ -20,7 +21,7 @@ from .store import REQUESTS_AT_ONCE, Store
 T = TypeVar("T")
 
 _MAX_BLOCK_BYTES = 4 << 20
-_STORES = {"s3": S3, "gs": Gcs, "gcs": Gcs}
+_STORES = {"s3": S3, "gs": Gcs, "gcs": Gcs, "file": Disk}
 
 _requests = PerProcess(lambda: ThreadPoolExecutor(REQUESTS_AT_ONCE, "shardwright-requests"))
 # Python would make every waiting request before it exits, and `atexit` runs only after that.
@@ -44,7 +45,7 @@ class Folder:
         if not isinstance(storage_options, Mapping | None):
             raise OptionError('storage_options should be a dict, such as {"anon": True}.')
         self.storage_options = dict(storage_options or {})
-        if self.scheme in _STORES and "@" in root.split("/")[2]:
+        if self.is_remote and self.scheme in _STORES and "@" in root.split("/")[2]:
             raise DatasetError(
                 f"A {self.scheme}:// URL must not hold credentials. Set them in the environment."
             )

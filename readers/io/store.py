@@ -60,7 +60,7 @@ class Store:
             remedy = f'Install shardwright with its extra: pip install ".[{extras}]"'
             raise UnusableUrl(
                 f"{scheme}:// needs a package ({error}). "
-                f"{remedy if extras else 'Install the one that fsspec has for that store.'}"
+                f"{remedy if extras else 'Install fsspec and its package for that store.'}"
             ) from None
         except DatasetError:
             raise
@@ -105,7 +105,7 @@ class Store:
     def head(self, url: str) -> Stat:
         if (found := self.fs.info(url))["type"] != "file":
             raise FileNotFoundError
-        keys = ("ino", "mtime", "created") if self.scheme == "file" else ("generation", "ETag")
+        keys = ("generation", "ETag")
         return Stat(int(found["size"]), "/".join(str(found[key]) for key in keys if found.get(key)))
 
     def read(self, url: str, span: tuple[int, int] | None, version: str) -> bytes:
@@ -126,8 +126,6 @@ class Store:
 
     def send(self, url: str, request: Callable[[], T]) -> T:
         """Makes a request about `url` until it succeeds, or until it is clear that it will not."""
-        if self.scheme == "file":
-            return request()
         for attempt in itertools.count():
             try:
                 result = request()
