@@ -341,5 +341,6 @@ def test_a_credentials_server_that_is_away_for_a_moment_revokes_nothing(
     monkeypatch.setattr("google.auth.default", lambda **_: (Expiring(), None))
     options = io.Settings().storage_options("gs") | {"endpoint_url": proxy.url}
     store = Gcs("gs", options, for_build=True)
-    assert store.send(url, lambda: store.head(f"{url}/f")).size_bytes == 1
+    for _ in range(2):  # Each request refreshes the token.
+        assert store.send(url, lambda: store.head(f"{url}/f")).size_bytes == 1
     assert next(Expiring.refreshes) > max(failing)
