@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import BinaryIO, cast
 
-from beam_jobs.members import Gunzipped, Place, Whole, gunzipping
+from beam_jobs.members import Gunzipped, Place, Whole, gunzipping, outermost
 from readers import io as storage
 
 # The workers are idle until listing ends. Each thread costs about 60 MB.
@@ -38,7 +38,9 @@ class Scratch:
     @contextlib.contextmanager
     def gunzipped(self, file: BinaryIO, place: Place) -> Iterator[tuple[BinaryIO, Gunzipped]]:
         """What the stream holds, and the place of that. It has an index once the block ends."""
-        with gunzipping(file, _LISTING_THREADS) as stream:
+        # Threads take turns to read at distant places, and in a store each turn is a request.
+        threads = 1 if storage.is_remote(outermost(place).path) else _LISTING_THREADS
+        with gunzipping(file, threads) as stream:
             # Its own reads are dear, however small.
             buffered = io.BufferedReader(stream, 1 << 20)
             yield cast(BinaryIO, buffered), Gunzipped(place, path := self._new_path())
