@@ -5,6 +5,7 @@ import stat
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from . import local
 from .entry import Stat
 from .store import Store
 
@@ -21,9 +22,9 @@ class Disk(Store):
         return Stat(found.st_size, f"{found.st_ino}/{found.st_mtime}/{found.st_ctime}")
 
     def read(self, url: str, span: tuple[int, int] | None, version: str) -> bytes:
-        with open(url, "rb") as file:
-            if span is None:
-                return file.read()
+        if span is None:
+            return local.read_bytes(url)
+        with local.open_read(url) as file:
             file.seek(span[0])
             return file.read(span[1] - span[0])
 

@@ -21,7 +21,7 @@ from .store import REQUESTS_AT_ONCE, Store
 T = TypeVar("T")
 
 _MAX_BLOCK_BYTES = 4 << 20
-_STORES = {"s3": S3, "gs": Gcs, "gcs": Gcs, "file": Disk}
+_STORES = {"s3": S3, "gs": Gcs, "gcs": Gcs}
 
 _requests = PerProcess(lambda: ThreadPoolExecutor(REQUESTS_AT_ONCE, "shardwright-requests"))
 # Python would make every waiting request before it exits, and `atexit` runs only after that.
@@ -45,7 +45,7 @@ class Folder:
         if not isinstance(storage_options, Mapping | None):
             raise OptionError('storage_options should be a dict, such as {"anon": True}.')
         self.storage_options = dict(storage_options or {})
-        if self.is_remote and self.scheme in _STORES and "@" in root.split("/")[2]:
+        if self.scheme in _STORES and "@" in root.split("/")[2]:
             raise DatasetError(
                 f"A {self.scheme}:// URL must not hold credentials. Set them in the environment."
             )
@@ -113,8 +113,9 @@ class Folder:
 
     @contextlib.contextmanager
     def _store(self) -> Iterator[Store]:
+        kind = _STORES.get(self.scheme, Store) if self.is_remote else Disk
         try:
-            yield _STORES.get(self.scheme, Store)(self.scheme, self.storage_options)
+            yield kind(self.scheme, self.storage_options)
         except StoreError as error:
             raise DatasetError(str(error)) from None
 
