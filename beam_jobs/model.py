@@ -6,6 +6,7 @@ from dataclasses import dataclass, fields
 from enum import IntEnum, IntFlag, auto
 from typing import TYPE_CHECKING, Annotated, Any, BinaryIO, Literal, get_args
 
+from beam_jobs.annotations import Event, Objects
 from beam_jobs.members import READ_WHOLE_BYTES, Embedded, open_file
 from readers import io as storage
 
@@ -14,7 +15,8 @@ if TYPE_CHECKING:
 
 Kind = Literal["audio", "image"]
 KeptValue = int | float | str | list[int] | list[float] | None
-Features = dict[str, bytes | list[int]]
+Features = dict[str, Any]
+"""Each is bytes, a list of integers, or a float32 array."""
 
 # How a field is held in a table of rows, where that is not as Python holds it.
 Int16 = Annotated[int, "int16"]
@@ -91,6 +93,15 @@ class Input:
     """Changes when the mask does: its size with its modification time or etag."""
     kept: dict[str, KeptValue] | None = None
     """The columns of `columns.keep`, typed. None is a missing value."""
+    objects: Objects | None = None
+    events: tuple[Event, ...] | None = None
+    """None where nobody has annotated the file, which is not the same as finding nothing in it."""
+    pair: "Input | None" = None
+    """The second file that is its target."""
+
+    @property
+    def is_annotated(self) -> bool:
+        return self.objects is not None or self.events is not None
 
     def open(self) -> BinaryIO:
         """Its bytes as a seekable file, wherever they lie. Close it."""
@@ -156,6 +167,7 @@ class Measures:
     phash: UInt64 = 0
     """A 64-bit perceptual hash. 0: too plain a picture to resemble another."""
     mask_hash: UInt64 = 0
+    """Of all that is stored with the media as its target: mask, objects, events and pair."""
     mask_ids: tuple[Int32, ...] = ()
     mask_pixels: tuple[int, ...] = ()
     """The stored mask's values, `ignore_index` included, and how many pixels hold each."""
@@ -170,6 +182,19 @@ class Measures:
     """The extremes of a picture that has more than 8 bits. Else both 0."""
     mask_moved: Int32 = 0
     """How many of the mask's pixels took the nearest of `mask.values`."""
+
+    annotation_labels: tuple[str, ...] = ()
+    """The class of each stored box or event. A pack lacks these, since Plan numbers the classes."""
+    box_widths_px: tuple[Float32, ...] = ()
+    box_heights_px: tuple[Float32, ...] = ()
+    event_durations_s: tuple[Float32, ...] = ()
+    """All three as stored."""
+    corrections: tuple[str, ...] = ()
+    """Each box or event that was changed, as "clipped: WHICH, WHY" or "dropped: WHICH, WHY"."""
+    pair_hash: UInt64 = 0
+    """Of the pair's file, and so equal for all examples that have this target."""
+    non_finite: int = 0
+    """How many stored values are NaN or infinite. `sums` and `squares` take the mean for them."""
 
 
 @dataclass(slots=True)
@@ -192,6 +217,7 @@ class Row:
     split: str
     label: str
     labels: tuple[str, ...]
+    """Of an annotated example, the distinct `annotation_labels`. So an input's rows may differ."""
     group: str
     start_s: float
     end_s: float

@@ -37,6 +37,7 @@ class Options:
     cache: bool | str | None = None
     device: str | None = None
     memory_mb: float = 512
+    box_format: str | None = None
 
 
 OPTION_NAMES = tuple(field.name for field in fields(Options))

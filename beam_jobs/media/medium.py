@@ -77,6 +77,9 @@ class Medium(abc.ABC):
     noun: str
     """One example, in messages."""
     file_noun: str
+    annotation_labels: str
+    """The feature that has the class id of each box or event. A pack lacks it, and `decode` and
+    `draw` are given it. `encode` returns it for those that are left."""
     has_near_duplicates: bool
     classes_shown: int
     copies_shown: int

@@ -32,6 +32,8 @@ class Recipe:
     augment: sections.Augment = field(default_factory=sections.Augment)
     transform: sections.Transform = field(default_factory=sections.Transform)
     shards: sections.Shards = field(default_factory=sections.Shards)
+    boxes: sections.Boxes = field(default_factory=sections.Boxes)
+    events: sections.Events = field(default_factory=sections.Events)
     _folder: str = field(default="", compare=False, repr=False)
     """The recipe file's folder, where the modules and folders that it names may lie."""
     _given: frozenset[str] = field(default=frozenset(), compare=False, repr=False)
@@ -53,8 +55,20 @@ class Recipe:
         return cls(**read_keys(cls, table), _given=_written(table))
 
     def to_dict(self) -> dict[str, Any]:
-        """Every key that has a value, defaults included, as plain data that `from_dict` reads."""
-        return plain(self)
+        """Every key that has a value, defaults included, as plain data that `from_dict` reads.
+
+        The keys of format 2 are left out while they have their defaults, so that a recipe which
+        uses none of them is written, and hashed, as format 1 has it.
+        """
+        table = plain(self)
+        for name, usual in (("boxes", sections.Boxes()), ("events", sections.Events())):
+            if getattr(self, name) == usual:
+                del table[name]
+        if self.image.dtype == "uint8":
+            del table["image"]["dtype"]
+        if self.shards.keys == "shardwright":
+            del table["shards"]["keys"]
+        return table
 
 
 def _written(table: Mapping[str, Any]) -> frozenset[str]:
@@ -70,7 +84,7 @@ def with_defaults(recipe: Recipe, defaults: Mapping[str, Any]) -> tuple[Recipe, 
     table = recipe.to_dict()
     for key in taken:
         section, name = key.split(".")
-        table[section][name] = defaults[key]
+        table.setdefault(section, {})[name] = defaults[key]
     return Recipe(**read_keys(Recipe, table), _folder=recipe._folder, _given=recipe._given), taken
 
 

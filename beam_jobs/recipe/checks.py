@@ -14,8 +14,14 @@ if TYPE_CHECKING:
     from beam_jobs.recipe import Recipe
 
 _KEYS_OF_KIND = {
-    "audio": ("audio.", "columns.start_s", "columns.end_s", "columns.duration_s"),
-    "image": ("image.", "mask.", "columns.mask", "augment.mirror"),
+    "audio": (
+        *("audio.", "events.", "columns.events"),
+        *("columns.start_s", "columns.end_s", "columns.duration_s"),
+    ),
+    "image": (
+        *("image.", "mask.", "boxes.", "columns.mask", "columns.box"),
+        *("augment.mirror", "shards.keys"),
+    ),
 }
 
 
@@ -80,6 +86,11 @@ def check_together(recipe: Recipe) -> None:
     if recipe.image.fit != "crop" and not recipe.image.size_px:
         raise UsageError(
             "image.fit says how to reach image.size_px. Set that too, or remove image.fit."
+        )
+    if recipe.image.dtype == "uint8" and len(recipe.image.bands or [0]) not in (1, 3):
+        raise UsageError(
+            "Recipe key image.bands must be one band for grey, or three for red, green and blue. "
+            'To keep any number, set image.dtype to "uint16" or "float32".'
         )
     if (recipe.mask.values or recipe.mask.ignore_index is not None) and not columns.mask:
         raise UsageError(

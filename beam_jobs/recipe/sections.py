@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
 from beam_jobs.encoding import is_encoding
+from readers.format.boxes import BoxFormat
 from readers.validation import Limit, between
 
 KeptType = Literal["int", "float", "string", "list[int]", "list[float]"]
@@ -18,7 +19,8 @@ _SHARES = Limit(
 )
 _POWER = Limit('"uniform", a power from 0 to 1, or a table of shares', lambda n: 0 <= n <= 1)
 _RISING = Limit("[low, high], with low below high", lambda ends: ends[0] < ends[1])
-_BANDS = Limit("one band for grey, or three for red, green and blue", lambda b: len(b) in (1, 3))
+_BANDS = Limit("one band or more", lambda bands: len(bands) > 0)
+_FOUR = Limit("one column, or four", lambda names: len(names) == 4)
 _Seconds = Annotated[float | None, between(0.001, 86_400)]
 _Target = Literal["uniform"] | Annotated[float, _POWER] | Annotated[dict[str, float], _SHARES]
 _Buckets = Annotated[int, Limit("2 or more", lambda count: count >= 2)]
@@ -53,6 +55,31 @@ class Columns:
     end_s: str | None = None
     duration_s: str | None = None
     keep: dict[str, KeptType] = field(default_factory=dict)
+    boxes: str | Annotated[tuple[str, ...], _FOUR] | Literal[False] | None = None
+    box_labels: str | None = None
+    events: str | Literal[False] | None = None
+    pair: str | None = None
+
+
+@dataclass(frozen=True)
+class Boxes:
+    format: BoxFormat | None = None
+    min_visible: Annotated[float, between(0, 1)] = 0.25
+    keypoints: bool = False
+    instances: bool = False
+    keypoint_names: Annotated[tuple[str, ...] | None, _DISTINCT] = None
+    keypoint_flip: tuple[Annotated[int, between(0, 9999)], ...] | None = None
+    """For each keypoint, the one whose place it takes in a mirror. Unset, the names tell."""
+    orientation: Literal["stored", "upright"] | None = None
+
+
+@dataclass(frozen=True)
+class Events:
+    min_overlap: Annotated[float, between(0, 1)] = 0.5
+    label: str | None = None
+    max_negatives: Annotated[float | None, between(0, 1_000_000)] = None
+    missing: Literal["skip", "negative"] = "skip"
+    """What a recording with no table is."""
 
 
 @dataclass(frozen=True)
@@ -84,6 +111,7 @@ class Image:
     quality: Annotated[int, between(1, 100)] = 90
     range: Annotated[tuple[float, float] | None, _RISING] = None
     bands: Annotated[tuple[Annotated[int, between(0, 9999)], ...] | None, _BANDS] = None
+    dtype: Literal["uint8", "uint16", "float32"] = "uint8"
 
 
 @dataclass(frozen=True)
@@ -135,3 +163,4 @@ class Shards:
     size_mb: Annotated[float, _SIZE_MB] = 128.0
     count: Annotated[int | None, between(1, 99_999)] = None
     compression: Literal["none", "gzip", "zlib"] = "none"
+    keys: Literal["shardwright", "model_garden"] = "shardwright"

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from beam_jobs.annotations import Objects
 from beam_jobs.errors import BuildError, Rejected
 from beam_jobs.model import Input
 from beam_jobs.sources import cells, multi_hot
@@ -70,7 +71,10 @@ class FieldReader:
                     if kept_type == "list[float]":
                         cells.check_commas(cell, has_semicolons=self.has_semicolons)
                     item.kept[feature] = cells.read_kept(cell, kept_type, mark)
-            if role := given.get(name := "mask"):
+            if role := given.get(name := "boxes"):
+                item.objects = role.cell(row)
+            # A mask whose cell holds the objects is painted from their outlines.
+            if (role := given.get(name := "mask")) and not isinstance(role.cell(row), Objects):
                 self._fill_mask(item, role, row)
         except Rejected as error:
             raise Rejected(f"columns.{name}: {error}") from None

@@ -12,7 +12,10 @@ from beam_jobs.sources.patterns import Template
 
 Row = Mapping[str, Any]
 
-ROLES = ("path", "label", "labels", "group", "split", "mask", "start_s", "end_s", "duration_s")
+ROLES = (
+    *("path", "label", "labels", "group", "split", "mask", "boxes"),
+    *("start_s", "end_s", "duration_s"),
+)
 
 # The first that a table has is taken.
 USUAL_NAMES = {

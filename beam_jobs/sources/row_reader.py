@@ -140,7 +140,7 @@ class RowReader:
 
     def is_unlabelled_by_default(self) -> bool:
         columns = self.recipe.columns
-        has_target = self.roles.given.keys() & {"label", "labels", "mask"} or columns.keep
+        has_target = self.roles.given.keys() & {"label", "labels", "mask", "boxes"} or columns.keep
         return (
             not (has_target or self.roles.class_columns)
             and columns.label is None

@@ -32,7 +32,8 @@ from beam_jobs.workdir.job import STAGED_FOLDER, TASKS_FOLDER, Job
 from beam_jobs.workdir.tasks import Tasks
 from beam_jobs.workers import heartbeat
 from readers import io as storage
-from readers.format.manifest import FORMAT_VERSION, Manifest, shard_file
+from readers.format.features import format_version
+from readers.format.manifest import Manifest, shard_file
 
 INPUTS_FILE = "inputs.parquet"
 
@@ -172,15 +173,16 @@ def _draft_manifest(rows: pa.Table, plan: Plan, totals: Totals, job: Job) -> dic
         *idle_keys(job.recipe, medium_of(plan.kind).has_near_duplicates, job.transform),
     ]
     notices.sort(key=lambda notice: notice.level != "warning")
+    features = planned_features(rows, plan, job.recipe)
     return {
-        "format_version": FORMAT_VERSION,
+        "format_version": format_version(features),
         "fingerprint": "",
         "parent": None,
         "made_from": job.made_from(totals.digest),
         "kind": plan.kind,
         "classes": plan.classes,
         "compression": job.recipe.shards.compression,
-        "features": planned_features(rows, plan, job.recipe),
+        "features": features,
         "recipe": job.recipe.to_dict(),
         **({"default_keys": list(job.default_keys)} if job.default_keys else {}),
         "inputs": plan.counts,

@@ -8,6 +8,7 @@ import xxhash
 from beam_jobs.model import Input, Notice
 from beam_jobs.recipe import Recipe
 from beam_jobs.workdir.job import digest
+from readers.validation import plain
 
 # Raise this when a file would be stored or measured differently, so that no old result is reused.
 _CONVERSION_VERSION = 2
@@ -49,6 +50,12 @@ def conversion_seed(recipe: Recipe) -> int:
     table = recipe.to_dict()
     mask_classes = recipe.source.classes if recipe.columns.mask else None
     parts = [table["audio"], table["image"], table["mask"], mask_classes, recipe.source.kind]
+    if recipe.columns.boxes:
+        parts.append(plain(recipe.boxes))
+    if recipe.columns.events:
+        parts.append(recipe.events.min_overlap)
+    if recipe.shards.keys != "shardwright":
+        parts.append(recipe.shards.keys)
     return int(digest([_CONVERSION_VERSION, parts])[:16], 16)
 
 
@@ -60,4 +67,6 @@ def hash_input(item: Input, seed: int) -> int:
         file = (item.path, item.size_bytes, item.version)
         content = file if item.data is None else xxhash.xxh3_128_intdigest(item.data)
         facts = (content, item.start_s, item.end_s, item.mask_path, item.mask_version)
+        if item.is_annotated or item.pair:
+            facts += (item.objects, item.events, item.pair and hash_input(item.pair, 0))
     return xxhash.xxh3_64_intdigest(ascii(facts).encode(), seed)

@@ -8,15 +8,16 @@ import contextlib
 import os
 import struct
 import uuid
-from collections.abc import Iterable, Iterator, Mapping
-from typing import BinaryIO, Self
+from collections.abc import Iterable, Iterator
+from typing import Any, BinaryIO, Self
 
 import google_crc32c
+import numpy as np
 
 from beam_jobs.errors import BuildError
 from beam_jobs.model import Features
 from readers import io as storage
-from readers.format.example import bytes_entry, decode_entries, ints_entry
+from readers.format.example import bytes_entry, decode_entries, floats_entry, ints_entry
 
 Place = tuple[str, int, int]
 """A pack's name, an offset and a length."""
@@ -27,24 +28,22 @@ _CHUNK_BYTES = 1 << 20
 _MAX_OPEN_PACKS = 128
 
 
-def encode_features(features: Mapping[str, bytes | list[int]]) -> bytes:
-    return b"".join(
-        [
-            ints_entry(name, value) if isinstance(value, list) else bytes_entry(name, value)
-            for name, value in sorted(features.items())
-        ]
-    )
+def encode_features(features: Features) -> bytes:
+    return b"".join([_entry(name, value) for name, value in sorted(features.items())])
+
+
+def _entry(name: str, value: Any) -> bytes:
+    if isinstance(value, list):
+        return ints_entry(name, value)
+    return floats_entry(name, value) if isinstance(value, np.ndarray) else bytes_entry(name, value)
 
 
 def decode_features(payload: bytes) -> Features:
-    features: Features = {}
-    for name, values in decode_entries(payload).items():
-        if not (isinstance(values, list) and values):
-            raise BuildError(
-                f"A pack's feature {name!r} is damaged. Run the same command again to redo it."
-            )
-        features[name] = values[0] if isinstance(values[0], bytes) else list(map(int, values))
-    return features
+    """Floats come back flat."""
+    return {
+        name: values[0] if len(values) and isinstance(values[0], bytes) else values
+        for name, values in decode_entries(payload).items()
+    }
 
 
 class PackWriter:

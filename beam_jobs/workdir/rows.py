@@ -21,6 +21,7 @@ _ROLE_COLUMNS = [
     *("start_s", "end_s", "kept", "path", "input_hash"),
 ]
 _measure_values = operator.attrgetter(*MEASURES)
+_ANNOTATION_LABELS = RESULT_COLUMNS.index("annotation_labels")
 _NO_MEASURES = _measure_values(Measures())
 
 
@@ -57,7 +58,10 @@ class Rows:
         item, kept = self._inputs[index], b""
         if item.kept:
             kept = b"".join([type_.encode(name, item.kept.get(name)) for name, type_ in self._kept])
-        roles = (item.source, item.split, item.label, item.labels, item.group, item.start_s)
+        labels = item.labels
+        if item.is_annotated:
+            labels = tuple(dict.fromkeys(result[_ANNOTATION_LABELS]))
+        roles = (item.source, item.split, item.label, labels, item.group, item.start_s)
         self._held.append(
             (*roles, item.end_s, kept, os.fsencode(item.path), self._hashes[index], *result)
         )

@@ -8,6 +8,7 @@ import functools
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from itertools import starmap
 from typing import Annotated, Any, Literal
 
 from annotated_types import Interval, Len
@@ -149,6 +150,18 @@ TYPES: dict[str, Callable[..., Feature]] = {
     "list[int]": _column("int64"),
     "list[float]": _column("float32"),
 }
+
+
+def format_version(entries: Mapping[str, Mapping[str, Any]]) -> int:
+    """The oldest whose readers understand these features."""
+
+    def is_in_first(name: str, entry: Mapping[str, Any]) -> bool:
+        if entry["type"] == "image" and entry.get("dtype", "uint8") != "uint8":
+            return False
+        is_pair = name == "pair" and entry["type"] in ("audio", "image")
+        return not (is_pair or "key" in entry or entry["type"] in ("boxes", "events"))
+
+    return 1 if all(starmap(is_in_first, entries.items())) else 2
 
 
 def feature_of(entry: Mapping[str, Any]) -> Feature:

@@ -13,7 +13,8 @@ from ..io import Folder
 from ..validation import Invalid, validate
 from .features import TYPES, Count, Length, Size
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""The newest. A dataset has the oldest that can describe it: see `features.format_version`."""
 MANIFEST_FILE = "manifest.json"
 HEAD_BYTES = 64 << 10
 """How much of a shard its `head_crc32c` covers."""

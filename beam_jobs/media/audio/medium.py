@@ -17,6 +17,7 @@ from readers.ops.clip import Clip
 
 class Audio(Medium):
     noun, file_noun = "clip", "audio file"
+    annotation_labels = "event_labels"
     has_near_duplicates = False
     classes_shown, copies_shown = 16, 3
     convert = staticmethod(convert_audio)
