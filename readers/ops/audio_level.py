@@ -23,14 +23,14 @@ class Gain(Op):
     db: Decibels = (-6, 6)
 
     def __call__(self, clip: Clip, rng: Rng) -> Clip:
-        return clip.with_samples(clip.samples * 10 ** (draw(self.db, rng) / 20))
+        return clip.scaled(10 ** (draw(self.db, rng) / 20))
 
 
 class Polarity(Op):
     p: Probability = 0.5
 
     def __call__(self, clip: Clip, rng: Rng) -> Clip:
-        return clip.with_samples(-clip.samples)
+        return clip.scaled(-1)
 
 
 class TimeMask(Op):
@@ -40,12 +40,13 @@ class TimeMask(Op):
     alternatives = ("ms", "fraction")
 
     def __call__(self, clip: Clip, rng: Rng) -> Clip:
-        samples = clip.samples.copy()
+        samples, spans = clip.samples.copy(), []
         for _ in range(draw_whole(self.count, rng)):
             span = min(draw_frames(self.ms, self.fraction, (0.02, 0.15), clip, rng), len(samples))
             start = draw_whole((0, len(samples) - span), rng)
             samples[start : start + span] = 0
-        return clip.with_samples(samples)
+            spans.append(slice(start, start + span))
+        return _without_masked_events(clip.with_samples(samples), spans)
 
 
 class Noise(Op):
@@ -95,6 +96,18 @@ def draw_frames(
     if ms is not None:
         return round(draw(ms, rng) * clip.sample_rate_hz / 1000)
     return round(draw(default_fraction if fraction is None else fraction, rng) * len(clip.samples))
+
+
+def _without_masked_events(clip: Clip, spans: list[slice]) -> Clip:
+    """One that is partly masked stays whole, since to bridge the gap is what a mask teaches."""
+    if clip.events is None:
+        return clip
+    is_heard = np.ones(len(clip.samples), bool)
+    for span in spans:
+        is_heard[span] = False
+    frames = np.rint(clip.events * clip.sample_rate_hz).astype(int).clip(0, len(is_heard) - 1)
+    kept = np.array([is_heard[start : max(end, start + 1)].any() for start, end in frames], bool)
+    return clip.with_events(clip.events[kept], kept)
 
 
 def _mix(clip: Clip, noise: np.ndarray, snr_db: float) -> Clip:

@@ -61,6 +61,8 @@ class Filter(Op):
         # Designing a filter takes longer than running it. At three digits, designs recur.
         edges_hz = tuple(float(f"{draw(edge, rng):.3g}") for edge in self._edges_hz)
         order = draw_whole(self.order, rng)
+        if clip.events is not None or clip.pair is not None:
+            return clip.with_samples(_filter_without_delay(clip, self.type, order, edges_hz))
         sections = _butterworth(self.type, order, edges_hz, clip.sample_rate_hz)
         # In digital silence the filter's state would decay into denormal numbers, which are slow.
         filtered = signal.sosfilt(sections, np.add(clip.samples.T, 1e-100, dtype=np.float64))
@@ -129,6 +131,24 @@ def _butterworth(kind: str, order: int, edges_hz: tuple[float, ...], rate_hz: in
     # Rounding may have carried an edge up to half the sample rate.
     edges = np.minimum(edges_hz, 0.4999 * rate_hz).squeeze()
     return signal.butter(order, edges, kind.replace("_", ""), fs=rate_hz, output="sos")
+
+
+def _filter_without_delay(
+    clip: Clip, kind: str, order: int, edges_hz: tuple[float, ...]
+) -> np.ndarray:
+    """The gains of `_butterworth` at zero phase, so that the sound stays with its targets."""
+    frames, rate_hz = len(clip.samples), clip.sample_rate_hz
+    size = fft.next_fast_len(frames + min(frames, rate_hz), real=True)
+    # The bilinear transform's frequencies, and then those of the low-pass prototype.
+    warped = np.tan(np.pi * np.fft.rfftfreq(size).clip(1e-9, 0.5 - 1e-9))
+    edges = np.tan(np.pi * np.minimum(np.divide(edges_hz, rate_hz), 0.4999))
+    if kind == "band_pass":
+        ratios = (warped - edges.prod() / warped) / max(edges[1] - edges[0], 1e-9)
+    else:
+        ratios = warped / edges[0] if kind == "low_pass" else edges[0] / warped
+    gains = 1 / np.hypot(1, np.abs(ratios).clip(1e-12, 1e12) ** order).clip(max=1e12)
+    spectrum = fft.rfft(clip.samples.T, size) * gains.astype(np.float32)
+    return np.ascontiguousarray(fft.irfft(spectrum, size)[:, :frames].T)
 
 
 def _convolve(samples: np.ndarray, response: np.ndarray, onset: int) -> np.ndarray:

@@ -1,10 +1,11 @@
 """Audio operations that move samples in time."""
 
+from dataclasses import replace
 from typing import Annotated
 
 from ..validation import between
 from .audio_level import draw_frames
-from .clip import Clip, TimeMap, placed, play_at, stretch
+from .clip import Clip, TimeMap
 from .op import Op, Range, Rng, draw
 
 Rate = Annotated[Range, between(0.25, 4)]
@@ -39,5 +40,7 @@ class PitchShift(Op):
 
     def __call__(self, clip: Clip, rng: Rng) -> Clip:
         ratio = 2 ** (draw(self.semitones, rng) / 12)
-        stretched = stretch(clip.samples, 1 / ratio, clip.sample_rate_hz)
-        return clip.with_samples(placed(play_at(stretched, ratio), len(clip.samples)))
+        stretched = clip.moved(TimeMap(rate=1 / ratio, keeps_pitch=True))
+        shifted = stretched.moved(TimeMap(len(clip.samples), ratio))
+        # The two maps cancel, but for rounding.
+        return replace(clip, samples=shifted.samples, pair=shifted.pair)

@@ -1,11 +1,14 @@
 """Decoded audio, and the map of time by which it moves."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from .libraries import soxr
+
+ROUNDING_S = 1e-9
+"""Times this close are equal: 0.1 + 0.2 does not reach into a window that starts at 0.3."""
 
 _BLOCK_S = 0.02
 _SEARCH_S = 0.0125
@@ -31,17 +34,57 @@ class Clip:
     samples: np.ndarray
     """float32 [frames, channels]. It may pass full scale until it is stored."""
     sample_rate_hz: int
+    events: np.ndarray | None = None
+    """float [n, 2]: the start and the end of each, in seconds."""
+    event_labels: np.ndarray | None = None
+    """int [n]. Given if `events` is."""
+    pair: np.ndarray | None = None
+    """The target, shaped as `samples`."""
+    min_overlap: float = 0.5
+    """What must be left of an event, as `events_within` counts it."""
 
     def with_samples(self, samples: np.ndarray) -> "Clip":
-        return Clip(samples, self.sample_rate_hz)
+        """For a change that moves nothing, and that the pair does not get."""
+        # A fifth of the time that `replace` takes.
+        return Clip(
+            samples,
+            self.sample_rate_hz,
+            self.events,
+            self.event_labels,
+            self.pair,
+            self.min_overlap,
+        )
+
+    def scaled(self, factor: float) -> "Clip":
+        """The pair too: no model could tell the target's level or sign if the input's differed."""
+        clip = self.with_samples(self.samples * factor)
+        clip.pair = None if self.pair is None else self.pair * factor
+        return clip
+
+    def with_events(self, events: np.ndarray, kept: np.ndarray) -> "Clip":
+        """`events` are the new times of those for which `kept` holds."""
+        return replace(self, events=events, event_labels=np.asarray(self.event_labels)[kept])
 
     def moved(self, by: TimeMap) -> "Clip":
         """Every built-in change of timing comes through here."""
+        rate_hz = self.sample_rate_hz
+        tracks = [self.samples] if self.pair is None else [self.samples, self.pair]
         if by.keeps_pitch:
-            samples = stretch(self.samples, by.rate, self.sample_rate_hz)
+            tracks = stretch(tracks, by.rate, rate_hz)
         else:
-            samples = play_at(self.samples, by.rate)
-        return self.with_samples(placed(samples, by.frames or len(samples), by.delay))
+            tracks = [play_at(track, by.rate) for track in tracks]
+        played = len(tracks[0])
+        frames = by.frames or played
+        clip = self.with_samples(placed(tracks[0], frames, by.delay))
+        if self.pair is not None:
+            clip.pair = placed(tracks[1], frames, by.delay)
+        if self.events is None:
+            return clip
+        # The new length is rounded to a frame, which must not cost a point at the very end.
+        events = np.minimum(by.points(self.events * np.float64(rate_hz)), played + by.delay)
+        return clip.with_events(
+            *events_within(events / rate_hz, frames / rate_hz, self.min_overlap)
+        )
 
     def sized_as(self, original: "Clip") -> "Clip":
         """Pads with silence at the end, or keeps the centre, as `audio.duration_s` does.
@@ -49,9 +92,29 @@ class Clip:
         Silence at the end goes first: the centre of a padded clip is not the centre of its sound.
         """
         frames, end = len(original.samples), 0
+        if len(self.samples) == frames:
+            return self.with_samples(self.samples)
         if len(self.samples) > frames:
-            end = np.flatnonzero(self.samples.any(axis=1)).max(initial=-1) + 1
+            sounding = self.samples.any(axis=1)
+            if self.pair is not None:
+                sounding |= self.pair.any(axis=1)
+            end = np.flatnonzero(sounding).max(initial=-1) + 1
         return self.moved(TimeMap(frames, delay=-(max(end - frames, 0) // 2)))
+
+
+def events_within(
+    events: np.ndarray, duration_s: float, min_overlap: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The events that a clip from 0 to `duration_s` has, clipped to it, and which those are.
+
+    It has one if they share `min_overlap` of the shorter of the two, and a point that lies in it.
+    """
+    clipped = events.clip(0, duration_s)
+    lengths, overlaps = events[:, 1] - events[:, 0], clipped[:, 1] - clipped[:, 0]
+    is_enough = overlaps >= min_overlap * np.minimum(lengths, duration_s) - ROUNDING_S
+    is_inside = np.abs(clipped - events).max(axis=1, initial=0) <= ROUNDING_S
+    kept = is_inside | (is_enough & (overlaps > ROUNDING_S))
+    return clipped[kept], kept
 
 
 def power(samples: np.ndarray) -> float:
@@ -76,21 +139,25 @@ def play_at(samples: np.ndarray, rate: float) -> np.ndarray:
     return placed(resampled, max(round(len(samples) / rate), 1))
 
 
-def stretch(samples: np.ndarray, rate: float, sample_rate_hz: int) -> np.ndarray:
+def stretch(tracks: list[np.ndarray], rate: float, sample_rate_hz: int) -> list[np.ndarray]:
     """Changes the tempo and not the pitch, by waveform-similarity overlap-add (WSOLA).
 
     Each block of the output fades from what follows the previous block in the input to a block
     from about the right time. Unlike a phase vocoder, this keeps the level, the attacks of speech
-    and the phase between channels.
+    and the phase between channels. The first track chooses the blocks for all, so they stay aligned.
     """
     if rate == 1:
-        return samples
-    frames = max(round(len(samples) / rate), 1)
-    block = max(min(round(_BLOCK_S * sample_rate_hz), len(samples) // 3), 1)
-    samples = placed(samples, max(len(samples), 2 * block))
+        return tracks
+    length = len(tracks[0])
+    frames = max(round(length / rate), 1)
+    block = max(min(round(_BLOCK_S * sample_rate_hz), length // 3), 1)
+    tracks = [placed(track, max(length, 2 * block)) for track in tracks]
     search = round(_SEARCH_S * sample_rate_hz)
-    starts = _similar_starts(samples, -(-frames // block), block, search, rate)
+    starts = _similar_starts(tracks[0], -(-frames // block), block, search, rate)
+    return [_overlap_add(track, starts, block, frames) for track in tracks]
 
+
+def _overlap_add(samples: np.ndarray, starts: np.ndarray, block: int, frames: int) -> np.ndarray:
     blocks = np.lib.stride_tricks.sliding_window_view(samples, block, axis=0)
     following = blocks[np.concatenate([[0], starts[:-1] + block])]
     mixed = blocks[starts] - following
