@@ -11,10 +11,10 @@ from .features import feature_of
 from .index import index_file
 from .manifest import Manifest, shard_entries
 from .statistics import of_counts, of_one_label, of_pixels, of_several_labels
+from .tfds import tfds_files
 
 _USUAL_SPLITS = {"train": 0, "validation": 1, "test": 2}
 _ALWAYS_WRITTEN = ("catalog.parquet", "inputs.parquet", "report.html", "skipped.csv")
-_TFDS_FILES = ("dataset_info.json", "features.json")
 # An edit may leave any type under a key that reading does not depend on.
 _MISSHAPEN = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 
@@ -152,7 +152,7 @@ def _of_recipe(manifest: Manifest) -> Iterator[str]:
 def _of_files(manifest: Manifest) -> Iterator[str]:
     shards = [shard["file"] for shard in shard_entries(manifest)]
     written = {*_ALWAYS_WRITTEN, *shards, *map(index_file, shards)}
-    written.update(_TFDS_FILES if manifest["compression"] == "none" else ())
+    written.update(tfds_files(manifest))
     written.update(manifest["transform"]["files"] if manifest["transform"] else ())
     for name in sorted(written.symmetric_difference(manifest["files"])):
         yield f"files {'lacks' if name in written else 'should not list'} {name}"

@@ -7,29 +7,32 @@ manifest, and are checked by their annotations.
 import functools
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from itertools import starmap
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal
 
 from annotated_types import Interval, Len
+
+from ..validation import Invalid
 
 Count = Annotated[int, Interval(ge=0, le=2**62)]
 Length = Annotated[int, Interval(ge=0, lt=2**31)]
 Size = Annotated[list[Annotated[int, Interval(ge=1, lt=2**31)]], Len(2, 2)]
 _Width = Annotated[int, Interval(ge=1, le=65535)]
+_Share = Annotated[float, Interval(ge=0, le=1)]
 
 
 @dataclass(frozen=True)
 class Feature:
     """How one feature lies in a record, and what it becomes in a batch."""
 
-    form: Literal["fixed", "sequence", "set", "picture"]
+    form: Literal["fixed", "sequence", "set", "picture", "annotation"]
     """A batch stacks a fixed one, pads a sequence, makes a set of classes multi-hot, and crops,
-    resizes and flips all of an example's pictures alike."""
+    resizes and flips all of an example's pictures alike. An annotation has a value for each box or
+    event, and is padded like the others that belong to them."""
     dtype: str
     """Of the stored values, by NumPy's name, or "string"."""
     frame: tuple[int, ...] = ()
-    """The shape of a fixed value, of each step of a sequence, or of each pixel."""
+    """The shape of a fixed value, of each step of a sequence, of each pixel, or of each box."""
     is_packed: bool = False
     """The values are one string of bytes, and not a list of integers or floats."""
     holds_classes: bool = False
@@ -42,6 +45,22 @@ class Feature:
     """What a fixed value that is missing reads as."""
     formats: tuple[str, ...] = ()
     max_pixels: int | None = None
+    key: str | None = None
+    """Its name in a record, where that is another."""
+    scale: tuple[int, int] = (1, 1)
+    """A picture's sides are those of `image_shape`, times the first and divided by the second."""
+    padding: int = 0
+    """What fills a batch where an example has no value."""
+    belongs_to: str | None = None
+    """Of an annotation: the feature that says how many there are, which may be itself."""
+    geometry: Literal["corners", "points", "masks"] | None = None
+    """How an annotation lies on the picture."""
+    is_flag: bool = False
+    """The values are 0 or 1, and are read as bool."""
+    max_count: int | None = None
+    min_visible: float = 0
+    mirrored: tuple[int, ...] | None = None
+    """For each keypoint, the one that takes its place in a mirror."""
 
     @property
     def list_kind(self) -> Literal["bytes", "int", "float"]:
@@ -62,8 +81,18 @@ class Feature:
     def is_raw(self) -> bool:
         return self.formats == ("raw",)
 
+    @property
+    def is_cropped(self) -> bool:
+        return self.form == "picture" or self.geometry is not None
+
+    def scaled(self, sides: Any) -> Any:
+        """Pixels of the image, as pixels of this picture. Takes a number, an array or a tensor."""
+        return sides if self.scale == (1, 1) else sides * self.scale[0] // self.scale[1]
+
     def in_batch(self) -> tuple[list[int | None], str]:
         """Its shape and dtype as a reader delivers it, before any transform."""
+        if self.is_flag:
+            return [None] * (4 if self.geometry == "masks" else 2), "bool"
         axes: list[int | None] = [None] * {"fixed": 1, "picture": 3}.get(self.form, 2)
         if self.form == "set" or (self.form == "sequence" and self.is_packed):
             return [*axes, *self.frame], "float32"
@@ -72,6 +101,8 @@ class Feature:
 
     def companion(self, name: str) -> str | None:
         """What comes with a feature that varies in length, or that cannot show a gap by itself."""
+        if self.belongs_to:
+            return f"{self.belongs_to}_length"
         if self.form == "sequence":
             return f"{name}_length" if self.length is None else None
         return f"{name}_present" if self.missing and self.stand_in == 0 else None
@@ -107,14 +138,18 @@ def _log_mel(
 
 def _image(
     formats: list[Literal["jpeg", "png", "raw"]],
-    channels: Literal[1, 2, 3, 4],
+    channels: _Width,
     size_px: Size | None = None,
     max_pixels: Count | None = None,
+    dtype: Literal["uint8", "uint16", "float32"] = "uint8",
+    scale: Annotated[list[_Width], Len(2, 2)] | None = None,
     **_: Any,
 ) -> Feature:
-    return Feature(
-        "picture", "uint8", (channels,), True, formats=(*formats,), max_pixels=max_pixels
-    )
+    if (dtype != "uint8" or channels > 4) and set(formats) - {"raw"}:
+        raise Invalid(f'an image of {channels} {dtype} channels should have the format "raw"')
+    up, down = scale or (1, 1)
+    picture = Feature("picture", dtype, (channels,), True, formats=(*formats,))
+    return replace(picture, max_pixels=max_pixels, scale=(up, down))
 
 
 def _mask(
@@ -122,7 +157,29 @@ def _mask(
     ignore_index: Annotated[int, Interval(ge=0, le=65535)] | None = None,
     **_: Any,
 ) -> Feature:
-    return Feature("picture", f"uint{bits}", is_packed=True, holds_classes=True, formats=("png",))
+    mask = Feature("picture", f"uint{bits}", is_packed=True, holds_classes=True, formats=("png",))
+    return replace(mask, padding=ignore_index or 0)
+
+
+_OF_BOXES = functools.partial(Feature, "annotation", belongs_to="boxes")
+_OF_EVENTS = functools.partial(Feature, "annotation", belongs_to="events")
+
+
+def _boxes(max_count: Length | None = None, min_visible: _Share = 0.25, **_: Any) -> Feature:
+    return _OF_BOXES(
+        "float32", (4,), geometry="corners", max_count=max_count, min_visible=min_visible
+    )
+
+
+def _keypoints(count: Length, flip: list[Length] | None = None, **_: Any) -> Feature:
+    if flip is not None and (len(flip) != count or sorted(flip) != list(range(count))):
+        raise Invalid("the flip of keypoints should list each keypoint once")
+    mirrored = None if flip is None else tuple(flip)
+    return _OF_BOXES("float32", (count, 3), geometry="points", mirrored=mirrored)
+
+
+def _events(max_count: Length | None = None, **_: Any) -> Feature:
+    return _OF_EVENTS("float32", (2,), max_count=max_count)
 
 
 def _column(dtype: str, stand_in: Any = None) -> Callable[..., Feature]:
@@ -144,6 +201,13 @@ TYPES: dict[str, Callable[..., Feature]] = {
     "shape": lambda **_: Feature("fixed", "int64", (3,)),
     "label": lambda **_: Feature("fixed", "int64", holds_classes=True, stand_in=-1),
     "labels": lambda **_: Feature("set", "int64", holds_classes=True),
+    "boxes": _boxes,
+    "box_labels": lambda **_: _OF_BOXES("int64", holds_classes=True, padding=-1),
+    "box_crowd": lambda **_: _OF_BOXES("int64", is_flag=True),
+    "keypoints": _keypoints,
+    "instances": lambda **_: _OF_BOXES("uint32", is_packed=True, geometry="masks", is_flag=True),
+    "events": _events,
+    "event_labels": lambda **_: _OF_EVENTS("int64", holds_classes=True, padding=-1),
     "int": _column("int64", 0),
     "float": _column("float32", math.nan),
     "string": _column("string", ""),
@@ -152,21 +216,27 @@ TYPES: dict[str, Callable[..., Feature]] = {
 }
 
 
+def has_pair(entries: Mapping[str, Mapping[str, Any]]) -> bool:
+    """A kept column may have that name too."""
+    return entries.get("pair", {}).get("type") in ("audio", "image")
+
+
 def format_version(entries: Mapping[str, Mapping[str, Any]]) -> int:
     """The oldest whose readers understand these features."""
 
-    def is_in_first(name: str, entry: Mapping[str, Any]) -> bool:
-        if entry["type"] == "image" and entry.get("dtype", "uint8") != "uint8":
+    def is_in_first(entry: Mapping[str, Any]) -> bool:
+        is_deep = entry.get("dtype", "uint8") != "uint8" or entry.get("channels", 3) > 4
+        if entry["type"] == "image" and is_deep:
             return False
-        is_pair = name == "pair" and entry["type"] in ("audio", "image")
-        return not (is_pair or "key" in entry or entry["type"] in ("boxes", "events"))
+        return not ("key" in entry or entry["type"] in ("boxes", "events"))
 
-    return 1 if all(starmap(is_in_first, entries.items())) else 2
+    return 1 if all(map(is_in_first, entries.values())) and not has_pair(entries) else 2
 
 
 def feature_of(entry: Mapping[str, Any]) -> Feature:
     """From its entry in a manifest's `features`."""
-    return TYPES[entry["type"]](**entry)
+    feature = TYPES[entry["type"]](**entry)
+    return replace(feature, key=entry["key"]) if "key" in entry else feature
 
 
 def features_of(entries: Mapping[str, Mapping[str, Any]]) -> dict[str, Feature]:

@@ -11,7 +11,7 @@ from typing_extensions import TypedDict
 from ..errors import DatasetError
 from ..io import Folder
 from ..validation import Invalid, validate
-from .features import TYPES, Count, Length, Size
+from .features import TYPES, Count, Length, Size, has_pair
 
 FORMAT_VERSION = 2
 """The newest. A dataset has the oldest that can describe it: see `features.format_version`."""
@@ -44,6 +44,7 @@ class _ReadSplit(TypedDict, total=False):
     examples: Required[Count]
     shards: Required[list[ShardEntry]]
     class_counts: list[Count]
+    annotation_counts: list[Count]
     class_weights: dict[str, _Numbers]
     frames: Length | None
     size_px: Size | None
@@ -54,6 +55,7 @@ class SplitEntry(_ReadSplit, total=False):
     share: float
     source_share: float
     source_class_counts: list[int]
+    source_annotation_counts: list[int]
     class_shares: list[float]
     source_class_shares: list[float]
     imbalance_ratio: float | None
@@ -135,7 +137,11 @@ def shard_file(split: str, index: int, count: int) -> str:
 
 def target_feature(manifest: Manifest) -> str | None:
     """What a model usually predicts."""
-    return next((n for n in ("mask", "labels", "label") if n in manifest["features"]), None)
+    features = manifest["features"]
+    if has_pair(features):
+        return "pair"
+    usual = ("boxes", "mask", "labels", "label")
+    return next((name for name in usual if features.get(name, {}).get("type") == name), None)
 
 
 def shard_entries(manifest: Manifest, splits: Iterable[str] | None = None) -> list[ShardEntry]:
@@ -171,7 +177,10 @@ def _check_manifest(manifest: Manifest) -> None:
     validate(_ReadTransform | None, manifest.get("transform"), "transform")
     for name, entry in manifest["features"].items():
         type_ = validate(Literal[*TYPES], entry.get("type"), f"features.{name}.type")
-        validate(TYPES[type_], entry, f"features.{name}")
+        owner = validate(TYPES[type_], entry, f"features.{name}").belongs_to
+        validate(str, entry.get("key", name), f"features.{name}.key")
+        if owner and (name != type_ or manifest["features"].get(owner, {}).get("type") != owner):
+            raise Invalid(f"features.{name} should be called {type_}, and come with {owner}")
     for name, split in validate(dict[str, _ReadSplit], manifest.get("splits"), "splits").items():
         _check_split(name, split, len(manifest["classes"]))
 

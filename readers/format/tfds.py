@@ -53,8 +53,10 @@ def _describe(feature: Feature, class_count: int) -> dict[str, Any]:
 
 
 def tfds_files(manifest: Manifest) -> dict[str, bytes]:
-    """File names and contents; none for compressed shards, which TFDS cannot read."""
-    if manifest["compression"] != "none":
+    """File names and contents; none where TFDS could not read the shards."""
+    stored = features_of(manifest["features"])
+    # TFDS takes the "/" in a key for a nested feature.
+    if manifest["compression"] != "none" or any(feature.key for feature in stored.values()):
         return {}
     splits = [
         {
@@ -68,10 +70,7 @@ def tfds_files(manifest: Manifest) -> dict[str, bytes]:
         if split["examples"] and name != "all"
     ]
     info = {"name": "shardwright", "version": "1.0.0", "fileFormat": "tfrecord", "splits": splits}
-    described = {
-        name: _describe(feature, len(manifest["classes"]))
-        for name, feature in features_of(manifest["features"]).items()
-    }
+    described = {name: _describe(f, len(manifest["classes"])) for name, f in stored.items()}
     features = {
         "pythonClassName": f"{_PACKAGE}.features_dict.FeaturesDict",
         "featuresDict": {"features": described},
