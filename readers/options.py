@@ -5,9 +5,10 @@ import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from numbers import Real
-from typing import Any
+from typing import Any, get_args
 
 from .errors import OptionError, unknown
+from .format.boxes import BoxFormat
 
 Names = str | Sequence[str]
 Target = str | float | Mapping[str, float]
@@ -70,11 +71,12 @@ def _check_choices(options: Options) -> None:
     choices = {
         "order": ("interleave", "indexed"),
         "remainder": ("keep", "drop", "pad"),
-        "crop": ("center", "random", "random_resized", "none"),
+        "crop": ("center", "random", "random_resized", "pad", "none"),
+        "box_format": get_args(BoxFormat),
     }
     for name, known in choices.items():
         value = getattr(options, name)
-        if value not in known and (name, value) != ("crop", None):
+        if value not in known and not (value is None and name in ("crop", "box_format")):
             raise unknown(name, value, known)
     for name in ("shuffle", "flip", "normalize"):
         if getattr(options, name) not in (True, False, None):

@@ -17,9 +17,8 @@ from .format.transform import Fitted, transform_outputs
 from .io import Folder
 from .metadata import Metadata
 from .options import OPTION_NAMES, Names, Options, as_names, count_steps, parse_options
+from .pictures import DEFAULT_IMAGE_SIZE, check_flip, grid_px, settle_pictures
 from .selection import Selection, select
-
-_DEFAULT_IMAGE_SIZE = (224, 224)
 
 
 @dataclass(frozen=True)
@@ -44,11 +43,35 @@ class Request:
 
     @property
     def image_size(self) -> tuple[int, int]:
-        return self.options.image_size or _DEFAULT_IMAGE_SIZE
+        return self.options.image_size or DEFAULT_IMAGE_SIZE
 
     @functools.cached_property
     def pictures(self) -> dict[str, Feature]:
         return {name: f for name, f in self.features.items() if f.form == "picture"}
+
+    @functools.cached_property
+    def annotations(self) -> dict[str, Feature]:
+        """What has a value for each box or event."""
+        return {name: f for name, f in self.features.items() if f.form == "annotation"}
+
+    @functools.cached_property
+    def is_cropped(self) -> bool:
+        """Whether anything that is read follows a crop, and so needs its draws."""
+        return any(feature.is_cropped for feature in self.features.values())
+
+    @functools.cached_property
+    def grid_px(self) -> int:
+        return grid_px(features_of(self.manifest["features"]))
+
+    def picture_size(self, name: str) -> tuple[int, int]:
+        """As delivered. A pair has a scale of its own."""
+        height, width = map(self.features[name].scaled, self.image_size)
+        return height, width
+
+    def static_count(self, name: str) -> int | None:
+        """How many boxes or events every batch is padded to, if shapes are to be static."""
+        most = self.features[name].max_count
+        return None if most is None or self.options.remainder == "keep" else max(1, most)
 
     @property
     def media_scaling(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
@@ -65,8 +88,11 @@ class Request:
         return {name: fitted.media_scaling(name) for name in names}
 
     def boundaries(self, name: str) -> tuple[int, ...]:
-        buckets = self.options.buckets
-        return buckets if name == self.bucketed and isinstance(buckets, tuple) else ()
+        buckets, entries = self.options.buckets, self.manifest["features"]
+        if not (self.bucketed and isinstance(buckets, tuple)):
+            return ()
+        is_alike = entries[name]["type"] == entries[self.bucketed]["type"] == "audio"
+        return buckets if name == self.bucketed or is_alike else ()
 
 
 def _fixed_lengths(
@@ -74,8 +100,10 @@ def _fixed_lengths(
 ) -> dict[str, int | None]:
     lengths = {name: f.length for name, f in features.items() if f.form == "sequence"}
     # Some splits' media may have one length where the whole dataset's has not.
-    if kind in lengths and len(frames := {split.get("frames") for split in splits}) == 1:
-        lengths[kind] = lengths[kind] or frames.pop()
+    frames = {split.get("frames") for split in splits}
+    for name in lengths.keys() & {kind, "pair"}:
+        if features[name].is_packed and len(frames) == 1:
+            lengths[name] = lengths[name] or next(iter(frames))
     return lengths
 
 
@@ -91,18 +119,11 @@ def _bucketed(
 
 
 def _settle_images(options: Options, manifest: Manifest) -> Options:
-    features = manifest["features"]
-    if "image" not in features:
+    if "image" not in manifest["features"]:
         for name in ("image_size", "crop", "flip"):
             if getattr(options, name):
                 raise OptionError(f"{name} applies to images, and this dataset holds audio.")
-        return options
-    stored_size = features["image"].get("size_px")
-    return replace(
-        options,
-        image_size=options.image_size or (tuple(stored_size) if stored_size else None),
-        crop=options.crop or ("none" if "mask" in features else "center"),
-    )
+    return settle_pictures(options, manifest)
 
 
 def _as_read(feature: Feature, options: Options) -> Feature:
@@ -183,6 +204,7 @@ def make_request(
     selection = select(data, splits, options)
     stored = features_of(manifest["features"])
     features = {name: _as_read(stored[name], options) for name in selection.stored}
+    check_flip(options, features)
     lengths = _fixed_lengths(features, data.kind, data._described(splits))
     bucketed = _bucketed(options, features, lengths)
     shards = _checked(data, shards, options)

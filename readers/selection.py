@@ -14,6 +14,9 @@ from .format.transform import Batch, check_fitted, transform_outputs
 from .metadata import Metadata
 from .options import Names, Options, as_names
 
+DETECTOR_NAMES = {"boxes": "boxes", "labels": "box_labels"}
+"""The `y` that KerasHub's detectors take."""
+
 
 @dataclass(frozen=True)
 class Selection:
@@ -25,12 +28,14 @@ class Selection:
     weighted_by: str | None
     """The feature whose values select the weights."""
     weights: np.ndarray | None
+    for_detector: bool = False
+    """`y` has `DETECTOR_NAMES`, and no crowds, which a detector would learn as single objects."""
 
 
 def media_and_target(data: Metadata) -> tuple[str, str | None]:
     """The features that a model usually takes and predicts."""
-    media = "log_mel" if "log_mel" in data.features else data.kind
-    return media, target_feature(data.manifest)
+    target = target_feature(data.manifest)
+    return "log_mel" if "log_mel" in data.features and target != "pair" else data.kind, target
 
 
 def _supervised(data: Metadata, options: Options) -> tuple[Names, Names | None] | None:
@@ -42,7 +47,7 @@ def _supervised(data: Metadata, options: Options) -> tuple[Names, Names | None] 
             f'{data.root} has no labels. Pass supervised=("{media}", None), '
             "or name a kept column as y."
         )
-    return media, target
+    return media, tuple(DETECTOR_NAMES.values()) if target == "boxes" else target
 
 
 def _weighting(
@@ -55,12 +60,19 @@ def _weighting(
             return None, None
         # Keras would spread a weight for each example over a mask's columns.
         name, weights = "mask", [1.0] * 2 ** features["mask"]["bits"]
+    elif features.get("box_labels", {}).get("type") == "box_labels":
+        if options.supervised:
+            raise OptionError(
+                "Keras takes one weight for each example, and these are for each box. Leave out "
+                "supervised and use weight in a loss of your own, or use balance."
+            )
+        name, weights = "box_labels", list(data.class_weights(options.weights, splits).values())
     else:
         name = "labels" if "labels" in features else "label"
         if "pixel_counts" in data.statistics(splits):
             name = "mask"
         weights = list(data.class_weights(options.weights, splits).values())
-    if name == "label":
+    if name in ("label", "box_labels"):
         return name, np.array([0, *weights], np.float32)  # From the label -1 on.
     if name == "labels":
         if options.supervised:
@@ -80,7 +92,9 @@ def select(data: Metadata, splits: tuple[str, ...], options: Options) -> Selecti
     features = features_of(data.features)
     companions = {name: feature.companion(name) for name, feature in features.items()}
     needs: dict[str, tuple[str, ...]] = {name: (name,) for name in features}
-    needs |= {extra: (name,) for name, extra in companions.items() if extra}
+    needs |= {
+        extra: (features[name].belongs_to or name,) for name, extra in companions.items() if extra
+    }
     added = (
         ["valid", "weight"] if options.remainder == "pad" else ["weight"] * bool(options.weights)
     )
@@ -111,6 +125,10 @@ def select(data: Metadata, splits: tuple[str, ...], options: Options) -> Selecti
 
     weighted_by, weights = _weighting(data, splits, options, targets)
     stored = {source for name in names for source in needs[name]} | {weighted_by}
+    for_detector = options.supervised is True and target_feature(data.manifest) == "boxes"
+    stored |= {"box_crowd"} if for_detector else set()
+    # Only the boxes tell which of their labels a crop leaves.
+    stored |= {features[name].belongs_to for name in features.keys() & stored}
     if options.normalize:
         check_fitted(data.root, data.manifest, features.keys() & stored)
     extras = [companions.get(source) for name in names for source in needs[name]]
@@ -121,6 +139,7 @@ def select(data: Metadata, splits: tuple[str, ...], options: Options) -> Selecti
         padded=options.remainder == "pad",
         weighted_by=weighted_by,
         weights=weights,
+        for_detector=for_detector,
     )
 
 
@@ -138,7 +157,7 @@ def weigh(
     elif name == "mask":
         weight, axes = take(table, batch[name]), 2
     else:
-        weight, axes = take(table, batch[name] + 1), 0
+        weight, axes = take(table, batch[name] + 1), int(name == "box_labels")
     if selection.padded:
         weight = xp.where(batch["valid"][(..., *[None] * axes)], weight, np.float32(0))
     return batch | {"weight": weight}
@@ -169,6 +188,8 @@ def deliver(
     if not selection.supervised:
         return batch
     x, y = (_pick(batch, names) if names else None for names in selection.supervised)
+    if selection.for_detector:
+        y = {key: batch[name] for key, name in DETECTOR_NAMES.items()}
     if selection.padded or selection.weighted_by:
         return x, y, _pick(batch, "weight")
     return (x,) if y is None else (x, y)

@@ -12,6 +12,7 @@ import numpy as np
 
 from ..errors import DatasetError, OptionError
 from ..io import Folder
+from .features import has_pair
 
 Batch = dict[str, Any]
 
@@ -34,6 +35,10 @@ class Fitted:
     @classmethod
     def of(cls, manifest: Mapping[str, Any]) -> "Fitted":
         fitted = manifest.get("transform") or {"normalization": manifest["normalization"]}
+        scales, kind = fitted["normalization"], manifest.get("kind")
+        if kind in scales and has_pair(manifest["features"]):
+            # With the input's statistics, a model that changes nothing is right where they agree.
+            fitted = {**fitted, "normalization": {**scales, "pair": scales[kind]}}
         return cls(**{key: fitted[key] for key in cls.__dataclass_fields__ if key in fitted})
 
     def media_scaling(self, name: str) -> tuple[np.ndarray, np.ndarray]:

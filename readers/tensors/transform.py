@@ -33,7 +33,8 @@ def apply_built_ins(
     made = {}
     for name in fitted.normalization:
         if name in batch:
-            made[name] = scale(batch[name], *fitted.media_scaling(name))
+            scaled = scale_picture if batch[name].shape.rank == 4 else scale
+            made[name] = scaled(batch[name], *fitted.media_scaling(name))
     for name in fitted.z_score:
         if name in batch:
             mean, factor = fitted.column_scaling(name)
@@ -164,7 +165,19 @@ def scale(values: tf.Tensor, mean: Any, factor: Any) -> tf.Tensor:
     # Broadcasting along an axis as short as one pixel is slow. Whole rows are not.
     rows = tf.reshape(values, [-1, width * len(mean)])
     rows = (rows - tf.tile(mean, [width])) * tf.tile(factor, [width])
-    return tf.ensure_shape(tf.reshape(rows, tf.shape(values)), values.shape)
+    return _shaped_like(values, tf.reshape(rows, tf.shape(values)))
+
+
+def _shaped_like(values: tf.Tensor, result: tf.Tensor) -> tf.Tensor:
+    """TensorFlow Lite has no `ensure_shape`."""
+    result.set_shape(values.shape)
+    return result
+
+
+def scale_picture(pixels: tf.Tensor, mean: Any, factor: Any) -> tf.Tensor:
+    """A value that is no number becomes 0, the mean, as in a kept column."""
+    scaled = scale(pixels, mean, factor)
+    return tf.where(tf.math.is_finite(scaled), scaled, 0.0) if pixels.dtype.is_floating else scaled
 
 
 def _known(name: str, batch: Batch) -> tf.Tensor:
@@ -177,4 +190,4 @@ def _known(name: str, batch: Batch) -> tf.Tensor:
 def unpad(values: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
     real = tf.sequence_mask(lengths, tf.shape(values)[1], values.dtype)
     padded = values * (real[..., None] if values.shape.rank == 3 else real)
-    return tf.ensure_shape(padded, values.shape)
+    return _shaped_like(values, padded)
