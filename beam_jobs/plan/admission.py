@@ -56,6 +56,20 @@ def require_inputs(ledger: Ledger) -> None:
         )
 
 
+def require_one_channel_count(ledger: Ledger, recipe: Recipe) -> None:
+    """Deep images are stored with the channels that they have, and a batch needs one count."""
+    if recipe.image.dtype == "uint8":
+        return
+    channels = columns.lengths(ledger.rows["sums"])[ledger.first_row]
+    usual = int(np.bincount(channels[ledger.kept]).argmax())
+    for input_ in np.flatnonzero(ledger.kept & (channels != usual)).tolist():
+        ledger.reject(
+            input_,
+            f"it has {counted(int(channels[input_]), 'channel')}, and the others have {usual}: "
+            "choose channels that all have with image.bands",
+        )
+
+
 def check_rejections(ledger: Ledger, recipe: Recipe) -> None:
     """Fails where so many inputs are rejected that the cause is likely a mistake."""
     require_inputs(ledger)

@@ -4,8 +4,6 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 import pyarrow.compute as pc
@@ -13,40 +11,14 @@ import pyarrow.compute as pc
 from beam_jobs.errors import BuildError, UsageError
 from beam_jobs.model import Status
 from beam_jobs.plan import columns
+from beam_jobs.plan.annotated import annotation_noun, read_annotations, review_annotations
+from beam_jobs.plan.labelling import Labelling, Task, distinct_pairs
 from beam_jobs.plan.ledger import Ledger
 from beam_jobs.plan.runs import count_distinct, spans
 from beam_jobs.recipe import Recipe
 from beam_jobs.wording import counted, listed
 
-Task = Literal["label", "labels", "mask", "none"]
-
 MAX_CLASSES = 1_000_000
-
-
-@dataclass(frozen=True)
-class Labelling:
-    """Input `owners[i]` has class `ids[i]`. Pairs are distinct and sorted, and of usable inputs."""
-
-    task: Task
-    classes: list[str]
-    owners: np.ndarray
-    ids: np.ndarray
-
-    def single(self, inputs: int) -> np.ndarray:
-        """Each input's label, or -1. All -1 unless the task is "label"."""
-        labels = np.full(inputs, -1, np.int32)
-        if self.task == "label":
-            labels[self.owners] = self.ids
-        return labels
-
-    def rarest(self, inputs: int) -> np.ndarray:
-        """Each input's least frequent class, or -1."""
-        if self.task in ("label", "none"):
-            return self.single(inputs)
-        by_rarity = np.argsort(np.bincount(self.ids, minlength=len(self.classes)), kind="stable")
-        rank = np.full(inputs, len(by_rarity))
-        np.minimum.at(rank, self.owners, np.argsort(by_rarity)[self.ids])
-        return np.append(by_rarity, -1).astype(np.int32)[rank]
 
 
 def natural_key(name: str) -> tuple:
@@ -69,6 +41,8 @@ def find_classes(
         )
     if len(pc.list_flatten(ledger.rows["mask_ids"])):
         return _of_masks(ledger, recipe, earlier)
+    if annotation_noun(recipe):
+        return _of_annotations(ledger, recipe, [*earlier, *declared])
 
     task, owners, codes, names = _read_labels(ledger)
     if "-1" in names and "-1" not in [*earlier, *declared, *(fixed or ())]:
@@ -83,13 +57,7 @@ def find_classes(
                 "labels are with columns.label or source.pattern.",
             )
         return Labelling("none", [], owners[:0], codes[:0])
-    if fixed is None and len(found) > MAX_CLASSES:
-        raise BuildError(
-            f"The labels make {len(found):,} classes, and the limit is {MAX_CLASSES:,}. If they "
-            "are names or measurements, store them with columns.keep and set columns.label=false."
-        )
-    known = dict.fromkeys([*earlier, *declared])
-    classes = list(fixed or [*known, *sorted(set(found).difference(known), key=natural_key)])
+    classes = _in_order(found, [*earlier, *declared], fixed)
     id_of = {name: id_ for id_, name in enumerate(classes)}
     ids = np.array([id_of.get(name, -1) for name in names], np.int32)[codes]
 
@@ -111,8 +79,36 @@ def find_classes(
         _refuse_vectors(ledger, owners, found, len(classes), fixed is not None)
         owners, ids = distinct_pairs(owners, ids)
     labelling = Labelling(task, classes, owners, ids)
-    _review(ledger, labelling, sorted({*found, *classes}))
+    _review_spellings(ledger, sorted({*found, *classes}))
+    _review_labels(ledger, labelling)
     return labelling
+
+
+def _in_order(found: list[str], known: Sequence[str], fixed: Sequence[str] | None) -> list[str]:
+    if fixed is None and len(found) > MAX_CLASSES:
+        raise BuildError(
+            f"The labels make {len(found):,} classes, and the limit is {MAX_CLASSES:,}. If they "
+            "are names or measurements, store them with columns.keep and set columns.label=false."
+        )
+    new = sorted(set(found).difference(known), key=natural_key)
+    return list(fixed or [*dict.fromkeys(known), *new])
+
+
+def _of_annotations(ledger: Ledger, recipe: Recipe, known: Sequence[str]) -> Labelling:
+    """The boxes or events alone give the classes, whatever label their file has."""
+    found = _annotation_names(ledger)
+    classes = _in_order(found, known, recipe.source.classes)
+    annotations = read_annotations(ledger, recipe, classes)
+    rows, ids = annotations.distinct
+    task: Task = "boxes" if annotations.noun == "box" else "labels"
+    _review_spellings(ledger, sorted({*found, *classes}))
+    review_annotations(ledger, annotations)
+    return Labelling(task, classes, *distinct_pairs(ledger.owners()[rows], ids), annotations)
+
+
+def _annotation_names(ledger: Ledger) -> list[str]:
+    usable = ledger.rows["annotation_labels"].filter(ledger.to_rows(ledger.kept))
+    return pc.unique(pc.list_flatten(usable)).to_pylist()
 
 
 def _without_minus_one(
@@ -186,16 +182,6 @@ def _list_items(ledger: Ledger, column: str) -> tuple[np.ndarray, np.ndarray, np
     return sizes, np.repeat(np.arange(len(ledger), dtype=np.int32), sizes), spans(starts, sizes)
 
 
-def has_list(ledger: Ledger) -> np.ndarray:
-    """Whether each input has a list of labels, be it empty."""
-    return columns.numbers(pc.is_valid(ledger.rows["labels"]))[ledger.first_row]
-
-
-def distinct_pairs(owners: np.ndarray, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    pairs = count_distinct(owners.astype(np.int64) << 32 | ids)[0]
-    return (pairs >> 32).astype(np.int32), pairs.astype(np.int32)
-
-
 def _of_masks(ledger: Ledger, recipe: Recipe, earlier: Sequence[str]) -> Labelling:
     """A mask's values are its class ids, so names only label them."""
     _, owners, places = _list_items(ledger, "mask_ids")
@@ -216,12 +202,20 @@ def _of_masks(ledger: Ledger, recipe: Recipe, earlier: Sequence[str]) -> Labelli
                 f"its mask holds the value {id_}, but source.classes names only 0 to "
                 f"{len(classes) - 1}: name it, or set mask.values or mask.ignore_index",
             )
+    annotations = None
+    if annotation_noun(recipe):
+        unnamed_boxes = sorted(set(_annotation_names(ledger)).difference(classes))
+        if unnamed_boxes and recipe.source.classes is None:
+            raise UsageError(
+                f"Masks and boxes share their class ids, and nothing says which value of a mask is "
+                f"{unnamed_boxes[0]!r}. Name the values, from 0, in source.classes."
+            )
+        annotations = read_annotations(ledger, recipe, classes)
     usable = ledger.kept[owners]
-    return Labelling("mask", classes, *distinct_pairs(owners[usable], ids[usable]))
+    return Labelling("mask", classes, *distinct_pairs(owners[usable], ids[usable]), annotations)
 
 
-def _review(ledger: Ledger, labelling: Labelling, names: list[str]) -> None:
-    """Warns of labels that are probably not what the user meant."""
+def _review_spellings(ledger: Ledger, names: list[str]) -> None:
     spellings = defaultdict(list)
     for name in names:
         plain = "".join(unicodedata.normalize("NFKC", name).casefold().split())
@@ -235,6 +229,9 @@ def _review(ledger: Ledger, labelling: Labelling, names: list[str]) -> None:
             "or with source.rows_fn.",
         )
 
+
+def _review_labels(ledger: Ledger, labelling: Labelling) -> None:
+    """Warns of labels that are probably not what the user meant."""
     lone = np.count_nonzero(np.bincount(labelling.ids) == 1)
     if lone >= 8 and lone > len(labelling.ids) / 2:
         ledger.warn(
@@ -247,12 +244,8 @@ def _review(ledger: Ledger, labelling: Labelling, names: list[str]) -> None:
     bare[labelling.owners] = False
     if not bare.any():
         return
-    # A held-out split with no labels at all, like a competition's test set, is usual.
-    labelled_splits = np.bincount(
-        ledger.named_split[labelling.owners] + 1, minlength=len(ledger.named_splits) + 1
-    )
-    usual = ledger.held_out & (labelled_splits[ledger.named_split + 1] == 0)
-    if labelling.task == "labels" and (none := bare & ~usual & has_list(ledger)).any():
+    usual = ledger.held_out_without(labelling.owners)
+    if labelling.task == "labels" and (none := bare & ~usual & ledger.has("labels")).any():
         ledger.note(
             "no_labels",
             f"An empty list of labels means none of the classes, for "

@@ -39,6 +39,17 @@ def lengths(column: Column) -> np.ndarray:
     return numbers(pc.list_value_length(column) if is_list else pc.binary_length(column))
 
 
+def owners(lists: Column) -> np.ndarray:
+    """The row of each item of the lists."""
+    return np.repeat(np.arange(len(lists), dtype=np.int32), lengths(lists))
+
+
+def as_lists(rows: np.ndarray, items: np.ndarray | pa.Array, count: int) -> pa.ListArray:
+    """`count` lists of the items, whose `rows` ascend."""
+    offsets = np.append(0, np.cumsum(np.bincount(rows, minlength=count)))
+    return pa.ListArray.from_arrays(offsets.astype(np.int32), items)
+
+
 def encode(column: Column) -> tuple[np.ndarray, pa.Array]:
     """Each text's position among the distinct texts (-1 for null), and those, in no set order."""
     if is_empty(column):

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from beam_jobs.model import Status
-from beam_jobs.plan.classes import Labelling
 from beam_jobs.plan.draws import fold, mix
+from beam_jobs.plan.labelling import Labelling
 from beam_jobs.plan.ledger import TRAIN, Ledger
 from beam_jobs.plan.reduced import ContentHash, replace_hashes
 from beam_jobs.plan.runs import find_runs, repeated
@@ -61,7 +61,9 @@ def drop_duplicates(
     if not len(inputs):
         return Copies(inputs, inputs)
     inputs = ledger.by_source(inputs)
-    label = label_signatures(ledger, labelling, inputs)
+    label = ledger.joint_hash("mask_hash")[inputs]
+    if labelling.task != "mask":
+        label += class_signatures(ledger, labelling, inputs)
     # A labelled copy is worth more than an unlabelled one, whatever their names.
     order = np.lexsort((label == 0, low[inputs], high[inputs]))
     inputs, label = inputs[order], label[order]
@@ -77,7 +79,7 @@ def drop_duplicates(
     disputed = (
         (status == Status.leak) & (label != label[other]) & (label != 0) & (label[other] != 0)
     )
-    names = _label_names(labelling, inputs)
+    names = _label_names(labelling, inputs, recipe)
     _tell_of_disputed_leaks(ledger, sources, names, np.flatnonzero(disputed), other)
     if dropping:
         _record(ledger, inputs, sources, names, status, other, disputed)
@@ -89,10 +91,8 @@ def drop_duplicates(
     return Copies(inputs[inputs != originals], originals[inputs != originals])
 
 
-def label_signatures(ledger: Ledger, labelling: Labelling, inputs: np.ndarray) -> np.ndarray:
-    """Equal for equal labels, sets of labels or masks. 0 for none."""
-    if labelling.task == "mask":
-        return ledger.numbers("mask_hash")[inputs]
+def class_signatures(ledger: Ledger, labelling: Labelling, inputs: np.ndarray) -> np.ndarray:
+    """Equal for equal labels or sets of labels. 0 for none."""
     wanted = np.zeros(len(ledger), bool)
     wanted[inputs] = True
     pairs = wanted[labelling.owners]
@@ -101,12 +101,16 @@ def label_signatures(ledger: Ledger, labelling: Labelling, inputs: np.ndarray) -
     return signatures[inputs]
 
 
-def _label_names(labelling: Labelling, inputs: np.ndarray) -> Callable[[int], str]:
+def _label_names(labelling: Labelling, inputs: np.ndarray, recipe: Recipe) -> Callable[[int], str]:
     """What the input at a place is labelled, in words."""
 
     def words(place: int) -> str:
+        if labelling.annotations:
+            return f"has other {labelling.annotations.plural}"
         if labelling.task == "mask":
             return "has another mask"
+        if recipe.columns.pair:
+            return "has another pair" + " or label" * (labelling.task != "none")
         start, stop = np.searchsorted(owners, [inputs[place], inputs[place] + 1])
         return f"is labelled {listed([labelling.classes[id_] for id_ in ids[start:stop]])}"
 
@@ -146,11 +150,13 @@ def _tell_of_disputed_leaks(
 ) -> None:
     if len(places):
         one, held = places[0], other[places[0]]
+        is_alike = names(one) == names(held)
+        and_other = f" than {sources[held]}" if is_alike else f", and {sources[held]} {names(held)}"
         ledger.warn(
             "conflict",
             f"Found {counted(len(places), 'input')} in {TRAIN} with the same content as a held-out "
-            f"one, under a different label: {sources[one]} {names(one)}, and {sources[held]} "
-            f"{names(held)}. Check the held-out label, which stays as it is.",
+            f"one, under a different label: {sources[one]} {names(one)}{and_other}. Check the "
+            "held-out label, which stays as it is.",
         )
 
 

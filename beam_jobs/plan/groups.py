@@ -15,13 +15,15 @@ Links = tuple[np.ndarray, np.ndarray]
 def link_inputs(ledger: Ledger, alike: list[Links]) -> np.ndarray:
     """For each input, the lowest input that it must share a split with.
 
-    That follows from named groups, overlapping segments, shared windows and the `alike` links.
-    Where the source's own splits part such inputs, nothing is moved, and the user is told.
+    That follows from named groups, shared pairs, overlapping segments, shared windows and the
+    `alike` links. Where the source's own splits part such inputs, nothing is moved, and the user
+    is told.
     """
     pool = ledger.kept & ~ledger.held_out
     links = list(alike)
     for bond, find_sets in [
         ("group", _named_groups),
+        ("pair", _shared_pairs),
         ("stretch of overlapping segments", _overlapping_segments),
         ("window", _shared_windows),
     ]:
@@ -44,7 +46,7 @@ def _no_sets() -> tuple[np.ndarray, np.ndarray]:
 
 
 def _named_groups(ledger: Ledger) -> tuple[np.ndarray, np.ndarray]:
-    """Like the two below: inputs, and a number for each, with equal numbers lying together."""
+    """Like those below: inputs, and a number for each, with equal numbers lying together."""
     if columns.is_empty(ledger.rows["group"]):
         return _no_sets()
     codes, _ = ledger.encode("group")
@@ -61,6 +63,14 @@ def _named_groups(ledger: Ledger) -> tuple[np.ndarray, np.ndarray]:
         )
     inputs = inputs[order_by(codes[inputs])]
     return inputs, codes[inputs]
+
+
+def _shared_pairs(ledger: Ledger) -> tuple[np.ndarray, np.ndarray]:
+    pairs = ledger.numbers("pair_hash")
+    inputs = np.flatnonzero(ledger.kept & (pairs != 0)).astype(np.int32)
+    inputs = inputs[repeated(pairs[inputs])]
+    inputs = inputs[np.argsort(pairs[inputs], kind="stable")]
+    return inputs, pairs[inputs]
 
 
 def _overlapping_segments(ledger: Ledger) -> tuple[np.ndarray, np.ndarray]:
@@ -107,6 +117,11 @@ def _warn_if_parted(ledger: Ledger, inputs: np.ndarray, sets: np.ndarray, bond: 
     if bond == "group":
         names = sorted(map(repr, ledger.pick("group", inputs[starts[parted]])))
         shared = f"{counted(len(names), 'group')}: {listed(names)}"
+    elif bond == "pair":
+        first = parted.argmax()
+        ours = slice(starts[first], starts[first] + sizes[first])
+        one, two = ledger.pick("source", inputs[ours][[split[ours].argmin(), split[ours].argmax()]])
+        shared = f"{counted(int(parted.sum()), 'pair')}, such as that of {one} and {two}"
     else:
         names = sorted(set(ledger.pick("source", inputs[np.repeat(parted, sizes)])))
         shared = f"the same audio, each in a {bond}: {listed(names, most=3)}"

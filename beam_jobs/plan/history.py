@@ -29,6 +29,7 @@ class Previous:
     placed: pa.Table
     """Each earlier example's source, content_high, content_low, file_hash, group, split,
     named_split (what the source said) and status ("removed" if only an older version had it).
+    It may have pair_hash.
 
     A null split binds nothing.
     """
@@ -76,7 +77,7 @@ def pin_inputs(
         ledger.warn(
             "shared_group",
             f"For {counted(len(strays), 'earlier input')}, such as "
-            f"{ledger.source_of(strays[0])}, a group or copy now lies in another split. "
+            f"{ledger.source_of(strays[0])}, a group, pair or copy now lies in another split. "
             "An update moves no earlier input: build with --overwrite to split afresh.",
         )
     pinned = _first_known(own, joint)
@@ -84,7 +85,7 @@ def pin_inputs(
 
 
 def _recall(ledger: Ledger, placed: pa.Table, split: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The earlier split of each input itself, and that of its group or of audio that it overlaps.
+    """The earlier split of each input itself, and that of its group, pair or overlapped audio.
 
     Names are the weakest evidence, since renumbering hands each file's name to another.
     """
@@ -119,6 +120,9 @@ def _recall(ledger: Ledger, placed: pa.Table, split: np.ndarray) -> tuple[np.nda
     bound = np.append(_look_up(old_group, split, columns.hash_texts(groups)), np.int16(_NONE))[
         codes
     ]
+    if "pair_hash" in placed.column_names:
+        old_pair = columns.numbers(placed["pair_hash"])
+        bound = np.minimum(bound, _look_up(old_pair, split, ledger.numbers("pair_hash")))
     new = np.flatnonzero(ledger.kept & (own == _NONE))
     bound[new] = np.minimum(bound[new], _overlapped(ledger, new, placed, split))
     return own, bound

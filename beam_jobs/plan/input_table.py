@@ -6,6 +6,7 @@ import pyarrow.compute as pc
 
 from beam_jobs.model import Status
 from beam_jobs.plan import columns
+from beam_jobs.plan.labelling import distinct_pairs
 from beam_jobs.plan.ledger import Ledger
 from beam_jobs.plan.splits import Splits
 
@@ -26,7 +27,9 @@ def sort_inputs(ledger: Ledger) -> np.ndarray:
     return owners[columns.numbers(order)]
 
 
-def tabulate_inputs(ledger: Ledger, splits: Splits, order: np.ndarray) -> pa.Table:
+def tabulate_inputs(
+    ledger: Ledger, splits: Splits, order: np.ndarray, is_annotated: bool
+) -> pa.Table:
     """`split` is null for a skipped input, unless it was undersampled. `examples` counts rows."""
     reason, texts = ledger.encode("reason")
     reasons = [*texts.to_pylist(), "", _UNDERSAMPLED, *ledger.reasons.values()]
@@ -45,6 +48,8 @@ def tabulate_inputs(ledger: Ledger, splits: Splits, order: np.ndarray) -> pa.Tab
     }
     sources = _all_sources(ledger)
     labels = ledger.rows["labels"].combine_chunks()
+    if is_annotated and len(labels) > len(ledger):
+        labels = _gather_labels(ledger, labels)
     examples = np.where(splits.ids >= 0, ledger.examples, 0)
     high, low = ledger.contents()
 
@@ -61,6 +66,16 @@ def tabulate_inputs(ledger: Ledger, splits: Splits, order: np.ndarray) -> pa.Tab
             batch[name] = pa.array(values[part])
         batches.append(pa.RecordBatch.from_arrays(list(batch.values()), list(batch)))
     return pa.Table.from_batches(batches)
+
+
+def _gather_labels(ledger: Ledger, labels: pa.ListArray) -> pa.ListArray:
+    """Gives each input's first row the labels of all its windows, sorted."""
+    items = labels.flatten()
+    names = pc.unique(items).sort()
+    first_rows = ledger.to_rows(ledger.first_row)[columns.owners(labels)]
+    rows, codes = distinct_pairs(first_rows, columns.numbers(pc.index_in(items, names)))
+    gathered = columns.as_lists(rows, names.take(codes), len(labels))
+    return pc.if_else(labels.is_valid(), gathered, labels)
 
 
 def _all_sources(ledger: Ledger) -> pa.Array:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from beam_jobs.model import Notice, Status
 from beam_jobs.plan import columns
@@ -52,6 +53,17 @@ class Ledger:
         """Whether the source puts each input in a split other than train."""
         return np.array([*(name != TRAIN for name in self.named_splits), False])[self.named_split]
 
+    def held_out_without(self, inputs: np.ndarray) -> np.ndarray:
+        """Whether each input is in a held-out split that has none of `inputs`.
+
+        One with no labels at all, like a competition's test set, is usual.
+        """
+        found = np.bincount(self.named_split[inputs] + 1, minlength=len(self.named_splits) + 1)
+        return self.held_out & (found[self.named_split + 1] == 0)
+
+    def has(self, column: str) -> np.ndarray:
+        return columns.numbers(pc.is_valid(self.rows[column]))[self.first_row]
+
     def numbers(self, column: str, missing: float = 0) -> np.ndarray:
         return columns.numbers(self.rows[column], missing)[self.first_row]
 
@@ -88,18 +100,19 @@ class Ledger:
 
     def contents(self) -> tuple[np.ndarray, np.ndarray]:
         """Each input's content hash, over all its windows. Both halves 0: it equals no other."""
-        return self._content_half("content_high"), self._content_half("content_low")
+        return self.joint_hash("content_high"), self.joint_hash("content_low")
 
-    def _content_half(self, column: str) -> np.ndarray:
+    def joint_hash(self, column: str) -> np.ndarray:
+        """For each input, one hash of its windows' hashes. 0 if they all are."""
         of_rows = columns.numbers(self.rows[column])
-        half = of_rows[self.first_row]
+        joint = of_rows[self.first_row]
         windowed = np.flatnonzero(self.examples > 1)
         if len(windowed):
             sizes = self.examples[windowed]
             parts = of_rows[self.rows_of(windowed)]
             placed = derive(parts, count_up(sizes)) * (parts != 0)
-            half[windowed] = np.add.reduceat(placed, np.cumsum(sizes) - sizes)
-        return half
+            joint[windowed] = np.add.reduceat(placed, np.cumsum(sizes) - sizes)
+        return joint
 
     def reject(self, input_: int, reason: str) -> None:
         self.status[input_] = Status.rejected
@@ -118,7 +131,7 @@ def open_ledger(rows: pa.Table) -> Ledger:
     keys = columns.hash_texts(rows["source"])[first_row]
     order = np.argsort(keys)
     keys = keys[order]
-    _part_namesakes(rows, first_row, order, keys)
+    _part_namesakes(rows, first_row, examples, order, keys)
     first_row, examples = first_row[order], examples[order]
     del order
 
@@ -129,7 +142,7 @@ def open_ledger(rows: pa.Table) -> Ledger:
 
 
 def _part_namesakes(
-    rows: pa.Table, first_row: np.ndarray, order: np.ndarray, keys: np.ndarray
+    rows: pa.Table, first_row: np.ndarray, examples: np.ndarray, order: np.ndarray, keys: np.ndarray
 ) -> None:
     """Gives inputs of one name a fixed order and distinct keys, changing `order` and `keys`."""
     again = keys[1:] == keys[:-1]
@@ -137,7 +150,12 @@ def _part_namesakes(
         return
     tied = np.flatnonzero(np.append(again, False) | np.append(False, again))
     fields = [columns.pick(rows[name], first_row[order[tied]]) for name in _TIE_BREAKERS]
-    ranks = list(zip(keys[tied].tolist(), map(repr, zip(*fields, strict=True)), strict=True))
+    # Their events may differ in a later window only.
+    sizes = examples[order[tied]]
+    targets = columns.numbers(rows["mask_hash"])[spans(first_row[order[tied]], sizes)]
+    targets = np.add.reduceat(derive(targets, count_up(sizes)), np.cumsum(sizes) - sizes)
+    texts = map(repr, zip(*fields, strict=True))
+    ranks = list(zip(keys[tied].tolist(), texts, targets.tolist(), strict=True))
     order[tied] = order[tied[sorted(range(len(tied)), key=ranks.__getitem__)]]
     occurrence = count_up(find_runs(keys[tied])[1])
     keys[tied] = np.where(occurrence == 0, keys[tied], derive(~keys[tied], occurrence))

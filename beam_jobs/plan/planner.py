@@ -8,17 +8,20 @@ import numpy as np
 import pyarrow as pa
 
 from beam_jobs.model import Kind, Notice, Status
+from beam_jobs.plan import columns
 from beam_jobs.plan.admission import (
     check_rejections,
     find_kind,
     require_inputs,
+    require_one_channel_count,
     tell_of_unread_formats,
 )
-from beam_jobs.plan.classes import Labelling, Task, find_classes
+from beam_jobs.plan.classes import find_classes
 from beam_jobs.plan.duplicates import drop_duplicates
 from beam_jobs.plan.groups import link_inputs
 from beam_jobs.plan.history import Previous
 from beam_jobs.plan.input_table import sort_inputs, tabulate_inputs
+from beam_jobs.plan.labelling import Task
 from beam_jobs.plan.ledger import Ledger, open_ledger
 from beam_jobs.plan.near_duplicates import (
     NearDuplicate,
@@ -29,7 +32,6 @@ from beam_jobs.plan.near_duplicates import (
 from beam_jobs.plan.records import Records, Shard, plan_records
 from beam_jobs.plan.reduced import ContentHash
 from beam_jobs.plan.repeated_rows import merge_rows
-from beam_jobs.plan.runs import spans
 from beam_jobs.plan.splits import Splits, assign_splits
 from beam_jobs.recipe import Recipe
 
@@ -44,7 +46,9 @@ class Plan:
     label_ids: np.ndarray
     """-1 for an unlabelled row, and for all unless the task is "label"."""
     labels_ids: pa.ListArray | None
-    """Ascending, where the task is "labels"."""
+    """Distinct and ascending, where the task is "labels" or "boxes"."""
+    annotation_ids: pa.ListArray | None
+    """The class of each stored box or event, in order."""
     split_names: list[str]
     split_ids: np.ndarray
     """-1 for a row that has no record."""
@@ -66,7 +70,8 @@ class Plan:
     @cached_property
     def inputs(self) -> pa.Table:
         """One row for each input, sorted by source."""
-        return tabulate_inputs(self._ledger, self._splits, self._by_source)
+        is_annotated = self.annotation_ids is not None
+        return tabulate_inputs(self._ledger, self._splits, self._by_source, is_annotated)
 
     @cached_property
     def input_rows(self) -> np.ndarray:
@@ -99,6 +104,7 @@ def plan_dataset(
     """
     ledger = open_ledger(rows)
     kind = find_kind(ledger)
+    require_one_channel_count(ledger, recipe)
     labelling = find_classes(ledger, recipe, previous.classes if previous else [], declared)
     check_rejections(ledger, recipe)
     tell_of_unread_formats(ledger)
@@ -119,12 +125,18 @@ def plan_dataset(
     split_ids = np.full_like(source_split_ids, -1)
     split_ids[records.row] = source_split_ids[records.row]
     by_status = np.bincount(ledger.status, minlength=len(Status)).tolist()
+    labels_ids = annotation_ids = None
+    if labelling.task in ("labels", "boxes"):
+        labels_ids = columns.as_lists(*labelling.of_rows(ledger), rows.num_rows)
+    if annotations := labelling.annotations:
+        annotation_ids = columns.as_lists(annotations.rows, annotations.ids, rows.num_rows)
     return Plan(
         kind=kind,
         task=labelling.task,
         classes=labelling.classes,
         label_ids=ledger.to_rows(labelling.single(len(ledger))),
-        labels_ids=_label_lists(ledger, labelling) if labelling.task == "labels" else None,
+        labels_ids=labels_ids,
+        annotation_ids=annotation_ids,
         split_names=splits.names,
         split_ids=split_ids,
         source_split_ids=source_split_ids,
@@ -138,10 +150,3 @@ def plan_dataset(
         _ledger=ledger,
         _splits=splits,
     )
-
-
-def _label_lists(ledger: Ledger, labelling: Labelling) -> pa.ListArray:
-    sizes = np.bincount(labelling.owners, minlength=len(ledger))
-    starts, sizes = ledger.to_rows(np.cumsum(sizes) - sizes), ledger.to_rows(sizes)
-    offsets = np.append(0, np.cumsum(sizes)).astype(np.int32)
-    return pa.ListArray.from_arrays(offsets, labelling.ids[spans(starts, sizes)])

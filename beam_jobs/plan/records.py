@@ -9,9 +9,9 @@ import numpy as np
 from beam_jobs.errors import UsageError
 from beam_jobs.model import Status
 from beam_jobs.plan import columns
-from beam_jobs.plan.balance import rebalance
-from beam_jobs.plan.classes import Labelling
+from beam_jobs.plan.balance import rebalance, thin_negatives
 from beam_jobs.plan.draws import derive, mix
+from beam_jobs.plan.labelling import Labelling
 from beam_jobs.plan.ledger import TRAIN, Ledger
 from beam_jobs.plan.runs import count_up, repeated
 from beam_jobs.plan.sharding import assign_shards
@@ -25,6 +25,7 @@ SMALL_TRAIN_SHARDS = 8
 
 # The frame, the names of the features, and `id`, `copy` and `label`.
 _RECORD_OVERHEAD_BYTES = 80
+_THINNED = "it has no event, and events.max_negatives leaves it out of train"
 
 
 class Shard(NamedTuple):
@@ -68,7 +69,7 @@ def plan_records(
 ) -> tuple[list[Shard], Records]:
     """Rebalances and multiplies train, and shards every split. Marks what is undersampled."""
     _require_train(splits, recipe)
-    rarest = labelling.rarest(len(ledger))
+    rarest = labelling.rarest(ledger)
     examples = {
         name: _examples_of(ledger, labelling, splits.ids == id_, rarest, name == TRAIN, recipe)
         for id_, name in enumerate(splits.names)
@@ -118,6 +119,7 @@ def _require_train(splits: Splits, recipe: Recipe) -> None:
     changed = {
         "[balance]": recipe.balance.strategy != "none",
         "[augment]": augment.copies > 0 or augment.mirror,
+        "events.max_negatives": recipe.columns.events and recipe.events.max_negatives is not None,
     }
     for section, is_set in changed.items():
         if is_set and TRAIN not in splits.names:
@@ -140,11 +142,14 @@ def _examples_of(
     windows = ledger.examples[inputs]
     rows = ledger.rows_of(inputs)
     keys = derive(np.repeat(ledger.keys[inputs], windows), count_up(windows))
-    classes = np.repeat(rarest[inputs], windows)
+    classes = rarest[rows]
     if not is_train:
         return _Examples(rows, keys, classes, np.ones(len(rows), np.int32))
 
-    uses = rebalance(ledger, labelling, classes, keys, recipe)
+    uses = rebalance(ledger, labelling, rows, classes, keys, recipe)
+    thins = recipe.columns.events and recipe.events.max_negatives is not None
+    if thins:
+        uses[thin_negatives(ledger, classes < 0, keys, recipe)] = 0
     augment = recipe.augment
     each = (augment.copies + augment.keep_original) * (2 if augment.mirror else 1)
     if (total := int(uses.sum()) * each) > MAX_RECORDS:
@@ -155,6 +160,8 @@ def _examples_of(
     if not uses.all():
         unused = np.add.reduceat(uses, np.cumsum(windows) - windows) == 0
         ledger.status[inputs[unused]] = Status.undersampled
+        if thins:
+            ledger.reasons |= dict.fromkeys(inputs[unused].tolist(), _THINNED)
         rows, keys, classes, uses = (values[uses > 0] for values in (rows, keys, classes, uses))
     return _Examples(rows, keys, classes, uses * np.int32(each))
 

@@ -8,9 +8,9 @@ from beam_jobs.errors import BuildError
 from beam_jobs.model import Status
 from beam_jobs.plan import columns
 from beam_jobs.plan.admission import REJECTIONS_ALWAYS_ALLOWED
-from beam_jobs.plan.classes import Labelling, distinct_pairs
 from beam_jobs.plan.draws import derive, fold
-from beam_jobs.plan.duplicates import label_signatures
+from beam_jobs.plan.duplicates import class_signatures
+from beam_jobs.plan.labelling import Labelling, distinct_pairs
 from beam_jobs.plan.ledger import Ledger
 from beam_jobs.plan.runs import find_runs, repeated
 from beam_jobs.recipe import Recipe
@@ -20,7 +20,8 @@ from beam_jobs.wording import counted
 def merge_rows(ledger: Ledger, labelling: Labelling, recipe: Recipe) -> Labelling:
     """With several labels to a file, the first row gets them all. With one, that is a mistake."""
     keeps_rows = recipe.source.duplicates == "keep"
-    if labelling.task not in ("label", "labels") or (keeps_rows and recipe.columns.keep):
+    has_plain_labels = labelling.task in ("label", "labels") and not labelling.annotations
+    if not has_plain_labels or (keeps_rows and recipe.columns.keep):
         return labelling
     inputs, first = _rows_that_differ(ledger, labelling)
     later = inputs != first
@@ -53,16 +54,17 @@ def merge_rows(ledger: Ledger, labelling: Labelling, recipe: Recipe) -> Labellin
 
 
 def _rows_that_differ(ledger: Ledger, labelling: Labelling) -> tuple[np.ndarray, np.ndarray]:
-    """The inputs that share a name, a content and a split but not labels, and the first of each."""
+    """The inputs that differ in nothing but their labels, and the first of each."""
     names = columns.hash_texts(ledger.rows["source"])[ledger.first_row]
     keys = derive(fold(names, fold(*ledger.contents())), ledger.named_split + 1)
+    keys += ledger.joint_hash("mask_hash")
     inputs = np.flatnonzero(ledger.kept)
     inputs = inputs[repeated(keys[inputs])]
     if not len(inputs):
         return inputs, inputs
     inputs = inputs[np.lexsort((inputs, keys[inputs]))]
     starts, sizes = find_runs(keys[inputs])
-    labels = label_signatures(ledger, labelling, inputs)
+    labels = class_signatures(ledger, labelling, inputs)
     # An unlabelled row contradicts none.
     highest = np.maximum.reduceat(labels, starts)
     lowest = np.minimum.reduceat(np.where(labels == 0, np.repeat(highest, sizes), labels), starts)

@@ -6,8 +6,9 @@ import numpy as np
 
 from beam_jobs.errors import BuildError, UsageError
 from beam_jobs.model import Status
-from beam_jobs.plan.classes import Labelling, natural_key
+from beam_jobs.plan.classes import natural_key
 from beam_jobs.plan.history import Previous, pin_inputs
+from beam_jobs.plan.labelling import Labelling
 from beam_jobs.plan.ledger import TRAIN, Ledger
 from beam_jobs.plan.runs import find_runs, order_by
 from beam_jobs.plan.stratify import Groups, split_groups
@@ -123,6 +124,8 @@ def _require_groups(ledger: Ledger, root: np.ndarray, pool: np.ndarray, names: l
     if groups < len(pool):
         found = f"{counted(groups, 'group')} (of {found})"
         remedy = "A group is never divided. Choose a finer columns.group"
+        if ledger.numbers("pair_hash").any():
+            remedy = "Inputs with one pair, or of one group, are never parted. Add others"
     drop = " ".join(f"--set split.{name}=0" for name in names[groups:])
     raise BuildError(
         f"{found} cannot fill {len(names)} splits ({', '.join(names)}). {remedy}, or make fewer "
@@ -142,20 +145,15 @@ def _carve(
 ) -> None:
     """Fills in `made`, the split of each input of the pool, where it is -1."""
     unlabelled = len(labelling.classes)
-    bare = ledger.kept
-    bare[labelling.owners] = False
-    owners, classes = labelling.owners, labelling.ids
-    if bare.any():
-        owners = np.append(owners, np.flatnonzero(bare).astype(np.int32))
-        classes = np.append(classes, np.full(np.count_nonzero(bare), unlabelled, np.int32))
+    owners, classes, counts = labelling.count_examples(ledger)
 
     placed = np.zeros((unlabelled + 2, len(requested)), np.int64)
     for column, split in enumerate(requested):
         if len(pinned := pool[made == split]):
-            examples = np.zeros(len(ledger), np.int32)
-            examples[pinned] = ledger.examples[pinned]
-            placed[:-1, column] = np.bincount(classes, examples[owners], unlabelled + 1)
-            placed[-1, column] = examples.sum()
+            is_pinned = np.zeros(len(ledger), bool)
+            is_pinned[pinned] = True
+            placed[:-1, column] = np.bincount(classes, counts * is_pinned[owners], unlabelled + 1)
+            placed[-1, column] = ledger.examples[pinned].sum()
 
     free = pool[made < 0]
     if not len(free):
@@ -166,8 +164,8 @@ def _carve(
     group[free] = joined = group[root[free]]
     sizes = np.zeros(len(leaders), np.int32)
     np.add.at(sizes, joined, ledger.examples[free])
-    table = _tabulate(group[owners], classes, ledger.examples[owners])
-    del bare, free, group
+    table = _tabulate(group[owners], classes, counts)
+    del counts, free, group
     groups = Groups(ledger.keys[leaders], sizes, *table)
     del leaders
     split = split_groups(groups, np.array(list(shares.values())), placed, seed)

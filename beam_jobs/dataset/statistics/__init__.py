@@ -1,18 +1,22 @@
 """The manifest's figures, from Ingest's rows and the plan. No media is opened."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from beam_jobs.dataset.statistics.class_balance import describe_splits
+from beam_jobs.dataset.statistics.annotations import annotation_histograms, overlap_s
+from beam_jobs.dataset.statistics.class_balance import describe_splits, recount
 from beam_jobs.dataset.statistics.media import count_formats, fit_normalization, histogram
 from beam_jobs.dataset.statistics.shortcuts import find_shortcuts
 from beam_jobs.media.medium import Measured, medium_of
+from beam_jobs.model import Notice
 from beam_jobs.plan import Plan, columns
 from beam_jobs.recipe import Recipe
+from beam_jobs.wording import counted
 
-__all__ = ["describe"]
+__all__ = ["describe", "recount"]
 
 
 def describe(rows: pa.Table, plan: Plan, recipe: Recipe) -> dict[str, Any]:
@@ -26,6 +30,12 @@ def describe(rows: pa.Table, plan: Plan, recipe: Recipe) -> dict[str, Any]:
     )
     statistics: dict[str, Any] = {"source_formats": count_formats(rows, stored)}
     statistics |= medium.statistics(measured, histogram)
+    if plan.annotation_ids is not None:
+        statistics["histograms"] |= annotation_histograms(rows, plan)
+    if recipe.columns.events:
+        statistics["overlap_s"] = overlap_s(rows, plan)
+    if recipe.image.dtype == "float32":
+        statistics["non_finite"] = int(measured.column("non_finite").sum())
     if medium.has_near_duplicates and recipe.source.near_duplicates != "off":
         statistics["near_duplicates"] = {
             "total": plan.near_duplicate_total,
@@ -37,5 +47,22 @@ def describe(rows: pa.Table, plan: Plan, recipe: Recipe) -> dict[str, Any]:
         "splits": describe_splits(rows, plan, recipe),
         "normalization": normalization,
         "statistics": statistics,
-        "notices": [*find_shortcuts(rows, plan), *medium.review(measured, normalization, recipe)],
+        "notices": [
+            *find_shortcuts(rows, plan),
+            *medium.review(measured, normalization, recipe),
+            *_warn_of_non_finite(measured),
+        ],
     }
+
+
+def _warn_of_non_finite(measured: Measured) -> Iterator[Notice]:
+    counts = measured.column("non_finite")
+    if counts.any():
+        yield Notice(
+            "warning",
+            "non_finite",
+            f"Found {counted(int(counts.sum()), 'NaN or infinite value')} in "
+            f"{measured.share(counts > 0)}, such as {measured.first_source(counts > 0)}. They are "
+            "stored as they are, and one makes a loss NaN. Replace or mask them before the model, "
+            "as with np.nan_to_num.",
+        )

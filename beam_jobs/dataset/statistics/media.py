@@ -1,5 +1,7 @@
 """What the stored originals are like: their mean and deviation, and histograms."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import pyarrow as pa
 
@@ -8,6 +10,9 @@ from beam_jobs.plan.ledger import TRAIN
 
 _BINS = 24
 
+_Moments = tuple[int, np.ndarray, np.ndarray]
+"""A count of values, and each channel's mean and variance."""
+
 
 def fit_normalization(rows: pa.Table, plan: Plan) -> dict[str, dict[str, list[float]]]:
     """For each channel or bin, over the training originals, or over all if there is no train."""
@@ -15,12 +20,15 @@ def fit_normalization(rows: pa.Table, plan: Plan) -> dict[str, dict[str, list[fl
         fitted = plan.split_ids == plan.split_names.index(TRAIN)
     else:
         fitted = plan.split_ids >= 0
+    # A picture with no finite value says nothing of the others.
+    non_finite, counts = (columns.numbers(rows[name]) for name in ("non_finite", "count"))
+    fitted &= (non_finite == 0) | (non_finite < counts * columns.lengths(rows["sums"]))
+    del non_finite, counts
     normalization = {}
     for feature, prefix in [(plan.kind, ""), ("log_mel", "mel_")]:
-        count = int(columns.numbers(rows[f"{prefix}count"])[fitted].sum())
-        if count:
-            mean = _sum_lists(rows[f"{prefix}sums"], fitted) / count
-            variance = _sum_lists(rows[f"{prefix}squares"], fitted) / count - mean**2
+        table = rows.select([f"{prefix}{name}" for name in ("count", "sums", "squares")])
+        if parts := list(_moments(table, fitted)):
+            _, mean, variance = _pooled(*map(np.array, zip(*parts, strict=True)))
             normalization[feature] = {
                 "mean": _rounded(mean),
                 "std": _rounded(np.sqrt(np.maximum(variance, 0))),
@@ -52,23 +60,47 @@ def histogram(values: np.ndarray) -> dict[str, list]:
         steps = 10 ** np.floor(np.log10(rough)) * np.array([1, 2, 5, 10])
         step = steps[np.searchsorted(steps, rough)]
         edges = np.arange(low // step - 1, high // step + 3) * step
+    return _binned(values, edges)
+
+
+def ratio_histogram(values: np.ndarray) -> dict[str, list]:
+    """Two bins to each doubling, for positive values whose ratios matter."""
+    low, high = np.log2([values.min(), values.max()])
+    powers = np.arange(np.floor(low) - 1, np.floor(high) + 2)
+    return _binned(values, np.outer(2.0**powers, [1, 1.5]).ravel())
+
+
+def _binned(values: np.ndarray, edges: np.ndarray) -> dict[str, list]:
     edges = np.array(_rounded(edges))
     counts = np.bincount(np.searchsorted(edges, values, side="right") - 1)
     first = int(np.flatnonzero(counts)[0])
     return {"edges": edges[first : len(counts) + 1].tolist(), "counts": counts[first:].tolist()}
 
 
-def _sum_lists(column: pa.ChunkedArray, chosen: np.ndarray) -> np.ndarray:
-    """The sum of the chosen rows' lists, which have one length."""
-    sums = []
+def _moments(table: pa.Table, chosen: np.ndarray) -> Iterator[_Moments]:
+    """Of the chosen rows of each batch, from their count, sums and squares."""
     start = 0
-    for chunk in columns.chunks_of(column):
-        wanted = chosen[start : start + len(chunk)]
-        start += len(chunk)
+    for batch in table.to_batches():
+        counts = columns.numbers(batch[0])
+        wanted = chosen[start : start + len(batch)] & (counts > 0)
+        start += len(batch)
         if wanted.any():
-            items = columns.numbers(chunk.flatten())[np.repeat(wanted, columns.lengths(chunk))]
-            sums.append(items.reshape(np.count_nonzero(wanted), -1).sum(axis=0))
-    return np.sum(sums, axis=0)
+            counts = counts[wanted]
+            means, squares = (
+                columns.numbers(lists.flatten())[np.repeat(wanted, columns.lengths(lists))].reshape(
+                    len(counts), -1
+                )
+                / counts[:, None]
+                for lists in batch.columns[1:]
+            )
+            yield _pooled(counts, means, squares - means**2)
+
+
+def _pooled(counts: np.ndarray, means: np.ndarray, variances: np.ndarray) -> _Moments:
+    """Works on distances from the mean, which keeps a small spread about a large mean."""
+    weights = (counts / counts.sum())[:, None]
+    mean = means[0] + (weights * (means - means[0])).sum(axis=0)
+    return int(counts.sum()), mean, (weights * (variances + (means - mean) ** 2)).sum(axis=0)
 
 
 def _rounded(values: np.ndarray) -> list[float]:

@@ -75,7 +75,6 @@ def test_a_recording_is_undersampled_only_if_it_loses_every_window():
 @pytest.mark.parametrize(
     ("row", "target", "message"),
     [
-        (clip("1", labels=["a"]), "uniform", "multi-label.*positive"),
         (photo("1", mask_ids=[0]), "uniform", "masks.*median_frequency"),
         (clip("1"), "uniform", "needs labels"),
         (clip("1", "cat"), {"cta": 1}, "Did you mean 'cat'"),

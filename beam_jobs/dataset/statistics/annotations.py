@@ -1,0 +1,70 @@
+"""What the boxes or events are like: how many, how large and how long."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from beam_jobs.dataset.statistics.media import histogram, ratio_histogram
+from beam_jobs.plan import Plan, columns
+
+
+def count_annotations(
+    rows: pa.Table, plan: Plan, chosen: np.ndarray, uses: np.ndarray
+) -> dict[str, Any]:
+    """The figures of one split, whose rows are `chosen`."""
+    assert plan.annotation_ids is not None
+    owners = columns.owners(plan.annotation_ids)
+    owners, ids = owners[chosen[owners]], _items(plan.annotation_ids, chosen)
+    classes = len(plan.classes)
+    is_annotated = columns.numbers(pc.is_valid(rows["labels"]))
+    is_background = chosen & is_annotated & (columns.lengths(plan.annotation_ids) == 0)
+    figures = {
+        "annotation_counts": np.bincount(ids, uses[owners], classes).astype(np.int64).tolist(),
+        "source_annotation_counts": np.bincount(ids, minlength=classes).tolist(),
+        "backgrounds": int(uses[is_background].sum()),
+        "source_backgrounds": int(is_background.sum()),
+        "unlabelled": int(uses[chosen & ~is_annotated].sum()),
+    }
+    if plan.kind == "audio":
+        # In whole microseconds, whose sums do not depend on the order of the rows.
+        clips = np.rint(columns.numbers(rows["source_duration_s"])[chosen] * 1e6)
+        events = np.rint(_items(rows["event_durations_s"], chosen).astype(float) * 1e6)
+        figures["source_duration_s"] = float(clips.sum() / 1e6)
+        figures["source_event_durations_s"] = (np.bincount(ids, events, classes) / 1e6).tolist()
+    return figures
+
+
+def annotation_histograms(rows: pa.Table, plan: Plan) -> dict[str, dict[str, list]]:
+    stored = plan.split_ids >= 0
+    counts = columns.lengths(rows["annotation_labels"])[stored]
+    if not counts.any():
+        return {}
+    if plan.kind == "audio":
+        return {
+            "events_per_example": histogram(counts),
+            "event_duration_s": histogram(_items(rows["event_durations_s"], stored)),
+        }
+    widths, heights = (_items(rows[f"box_{side}_px"], stored) for side in ("widths", "heights"))
+    return {
+        "boxes_per_image": histogram(counts),
+        "box_size_px": ratio_histogram(np.sqrt(widths * heights)),
+        "box_aspect_ratio": ratio_histogram(widths / heights),
+    }
+
+
+def overlap_s(rows: pa.Table, plan: Plan) -> float:
+    """How much of the windows' audio the window before has too."""
+    windows = rows.select(["fragment", "window"]).filter(plan.source_split_ids >= 0)
+    spans = pc.extract_regex(windows["fragment"], r"^#t=(?P<start>[\d.]+),(?P<end>[\d.]+)$")
+    start, end = (
+        columns.numbers(pc.struct_field(spans, name).cast(pa.float64()))
+        for name in ("start", "end")
+    )
+    follows = columns.numbers(windows["window"])[1:] > 0
+    return float(np.rint(np.maximum(end[:-1] - start[1:], 0)[follows] * 1e6).sum() / 1e6)
+
+
+def _items(lists: columns.Column, chosen: np.ndarray) -> np.ndarray:
+    return columns.numbers(pc.list_flatten(lists))[np.repeat(chosen, columns.lengths(lists))]
