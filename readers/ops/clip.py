@@ -144,7 +144,7 @@ def stretch(tracks: list[np.ndarray], rate: float, sample_rate_hz: int) -> list[
 
     Each block of the output fades from what follows the previous block in the input to a block
     from about the right time. Unlike a phase vocoder, this keeps the level, the attacks of speech
-    and the phase between channels. The first track chooses the blocks for all, so they stay aligned.
+    and the phase between channels. The first track chooses the blocks for all, which stay aligned.
     """
     if rate == 1:
         return tracks

@@ -3,7 +3,7 @@
 import heapq
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from typing import BinaryIO
 
 import numpy as np
@@ -13,8 +13,24 @@ from beam_jobs.errors import Rejected
 from beam_jobs.media.audio import wav
 from beam_jobs.media.audio.cutter import Cut, Cutter, hash_seed
 from beam_jobs.media.audio.decoders import open_recording
+from beam_jobs.media.audio.events import Annotator
+from beam_jobs.media.audio.pair import BadPair, Pair, by_pair, open_pair
+from beam_jobs.media.audio.recording import Recording
 from beam_jobs.media.audio.samples import FULL_SCALE, is_clipped, moments
-from beam_jobs.media.audio.stored import frame_bytes, stored_log_mel
+from beam_jobs.media.audio.spans import (
+    NO_SAMPLES,
+    SHORTEN,
+    Span,
+    bounds,
+    check_segment,
+    check_span,
+    count_windows,
+    fragment,
+    is_wanted,
+    spans_of,
+    to_frames,
+)
+from beam_jobs.media.audio.stored import record_frame_bytes, stored_log_mel
 from beam_jobs.media.limits import check_clip, check_record
 from beam_jobs.media.medium import Converted, Outcomes, Skipped
 from beam_jobs.media.sniff import HEAD_BYTES, KIND_OF_FORMAT, sniff_format
@@ -22,17 +38,10 @@ from beam_jobs.model import Features, Input, Measures
 from beam_jobs.recipe import Recipe, sections
 
 SILENCE_DB = -80.0
-END_TOLERANCE_S = 0.25
-"""How far a segment may overrun its file: tables round their times, and codecs trim."""
 
-_NO_SAMPLES = "empty: the file holds no samples"
 _PLAIN_BYTES = 8 << 20
 # Of the compressed formats that state no length.
 _MOST_BYTES_PER_S = 40_000
-_SHORTEN = "Set audio.window_s to cut it into shorter examples"
-
-# A span to cut, in frames at the stored rate: its start, the input's index, its end.
-_Span = tuple[int, int, int | None]
 
 
 def convert_audio(
@@ -42,54 +51,96 @@ def convert_audio(
     spec = recipe.audio
     layout = wav.read_layout(file, head) if format_ == "wav" else None
     whole = len(inputs) == 1 and inputs[0].start_s is None and inputs[0].end_s is None
-    if layout and whole and _is_stored_form(layout, spec):
+    has_targets = recipe.columns.events or recipe.columns.pair
+    if layout and whole and not has_targets and _is_stored_form(layout, spec):
         yield 0, _pass_through(file, layout, recipe)
         return
 
     recording = open_recording(file, format_, layout)
     if recording.frames == 0:
-        raise Rejected(_NO_SAMPLES)
+        raise Rejected(NO_SAMPLES)
     if spec.max_windows and recording.frames is None:
         # Spreading windows evenly takes the exact length, which only decoding gives.
         recording.frames = sum(len(block) for block in recording.blocks(0))
-    cutter = Cutter(recording, spec)
+    if not recipe.columns.pair:
+        yield from _convert(recording, dict(enumerate(inputs)), None, recipe)
+        return
+    for group in by_pair(inputs):
+        left = dict(group)
+        try:
+            with open_pair(next(iter(group.values())), spec) as pair:
+                for index, outcome in _convert(recording, group, pair, recipe):
+                    if isinstance(outcome, Skipped):
+                        del left[index]
+                    yield index, outcome
+        except BadPair as error:
+            yield from ((index, Skipped("rejected", str(error), "audio")) for index in left)
+
+
+def _convert(
+    recording: Recording, inputs: Mapping[int, Input], pair: Pair | None, recipe: Recipe
+) -> Outcomes:
+    cutter = Cutter(recording, recipe.audio)
+    annotator = Annotator(inputs, cutter, recipe) if recipe.columns.events else None
+    outcomes = _cut_all(cutter, inputs, pair, annotator, recipe)
+    return annotator.with_corrections(outcomes) if annotator else outcomes
+
+
+def _cut_all(
+    cutter: Cutter,
+    inputs: Mapping[int, Input],
+    pair: Pair | None,
+    annotator: Annotator | None,
+    recipe: Recipe,
+) -> Outcomes:
+    spec = recipe.audio
+    if pair:
+        pair.check_length(cutter)
     done: set[int] = set()
     spans = {}
-    queue: list[_Span] = []
-    for index, item in enumerate(inputs):
-        queue += itertools.islice(more := _spans(index, item, cutter, spec, done), 1)
+    queue: list[Span] = []
+    for index, item in inputs.items():
+        queue += itertools.islice(more := spans_of(index, item, cutter, spec, done), 1)
         if spec.window_s:
             spans[index] = more
     heapq.heapify(queue)
     while queue:
         start, index, stop = heapq.heappop(queue)
         item = inputs[index]
-        fault = _check_span(item, start, stop, cutter, spec)
+        fault = check_span(item, start, stop, cutter, recipe)
         if not fault:
             # Others may start as early as the next in the queue, or this input's next window.
             keep_from = min(
                 queue[0][0] if queue else math.inf, start if spec.window_s else math.inf
             )
             cut = cutter.cut(start, stop, keep_from)
-            fault = _check_span(item, start, stop, cutter, spec)
-            if not fault and not len(cut.samples) and start == _bounds(item, spec)[0]:
+            fault = check_span(item, start, stop, cutter, recipe)
+            if not fault and not len(cut.samples) and start == bounds(item, spec)[0]:
                 fault = "empty: the segment is shorter than one sample"
         if fault:
             done.add(index)
             yield index, Skipped("rejected", fault, "audio")
-        elif _is_wanted(cut, start, item, spec):
+        elif is_wanted(cut, start, item, spec):
             part = bool(spec.window_s) or item.start_s is not None or item.end_s is not None
             example = _example(cut, part, recipe)
             if spec.window_s:
-                example.fragment = _fragment(start, start + len(cut.samples), spec.sample_rate_hz)
+                example.fragment = fragment(start, start + len(cut.samples), spec.sample_rate_hz)
+            kept = _kept(len(cut.samples), spec)
+            if pair:
+                pair.add_to(example, range(start, start + len(cut.samples)), kept, keep_from)
+            if annotator:
+                annotator.add_to(example, index, start, kept)
             yield index, example
         for span in itertools.islice(spans.get(index, ()), 1):
             heapq.heappush(queue, span)
     if len(done) < len(inputs):
         cutter.finish()
+        if pair:
+            pair.finish()
+            pair.check_length(cutter)
         # With windows spread thinly, the end of the file may only now have come into view.
-        for index, item in enumerate(inputs):
-            if index not in done and (fault := _check_segment(item, cutter.duration_s)):
+        for index, item in inputs.items():
+            if index not in done and (fault := check_segment(item, cutter.duration_s)):
                 yield index, Skipped("rejected", fault, "audio")
 
 
@@ -103,13 +154,12 @@ def estimate_audio(item: Input, recipe: Recipe) -> tuple[int, float]:
         recording = open_recording(file, format_, layout)
     file_s = (recording.frames or 0) / recording.rate_hz or recording.about_s
     end_s = item.end_s or file_s or item.size_bytes / _MOST_BYTES_PER_S
-    frames, count = _frames(end_s - (item.start_s or 0), spec), 1
+    frames, count = to_frames(end_s - (item.start_s or 0), spec), 1
     if spec.window_s:
-        window, hop = _frames(spec.window_s, spec), _frames(spec.hop_s or spec.window_s, spec)
+        window, hop = to_frames(spec.window_s, spec), to_frames(spec.hop_s or spec.window_s, spec)
         frames, count = window, min(count_windows(frames, window, hop), spec.max_windows or 1 << 62)
-    return count, (_frames(spec.duration_s, spec) if spec.duration_s else frames) * frame_bytes(
-        spec
-    )
+    frames = to_frames(spec.duration_s, spec) if spec.duration_s else frames
+    return count, frames * record_frame_bytes(recipe)
 
 
 def _is_stored_form(layout: wav.Layout, spec: sections.Audio) -> bool:
@@ -135,118 +185,21 @@ def _pass_through(file: BinaryIO, layout: wav.Layout, recipe: Recipe) -> Convert
     return _example(cut, False, recipe, data)
 
 
-def _frames(seconds: float, spec: sections.Audio) -> int:
-    return max(1, round(seconds * spec.sample_rate_hz))
-
-
-def _bounds(item: Input, spec: sections.Audio) -> tuple[int, int | None]:
-    """A segment's first frame and its end. Times that make no sense are left to `_check_span`."""
-    if _check_segment(item, None):
-        return 0, None
-    rate_hz = spec.sample_rate_hz
-    stop = None if item.end_s is None else round(item.end_s * rate_hz)
-    return round((item.start_s or 0) * rate_hz), stop
-
-
-def _spans(
-    index: int, item: Input, cutter: Cutter, spec: sections.Audio, done: set[int]
-) -> Iterator[_Span]:
-    """An input's spans. Each is cut before the next is asked for, which reveals the file's end."""
-    first, last = _bounds(item, spec)
-    if not spec.window_s:
-        yield first, index, last
-        return
-    window, hop = _frames(spec.window_s, spec), _frames(spec.hop_s or spec.window_s, spec)
-
-    def end() -> float:
-        return min(math.inf if bound is None else bound for bound in (last, cutter.frames))
-
-    steps: Iterator[int] = itertools.count()
-    if spec.max_windows:
-        count = count_windows(int(end()) - first, window, hop)
-        steps = iter(spread(count, spec.max_windows))
-    for step in steps:
-        start = first + step * hop
-        if index in done or (step and step >= count_windows(end() - first, window, hop)):
-            return
-        yield start, index, start + window if last is None else min(start + window, last)
-
-
-def count_windows(frames: float, window: int, hop: int) -> int:
-    """The full windows, and one more for a tail that holds new samples and fills half a window.
-
-    A recording shorter than that still gives one.
-    """
-    if frames == math.inf:
-        return 1 << 62
-    if frames <= window:
-        return 1
-    full, uncovered = divmod(int(frames) - window, hop)
-    return full + 1 + (uncovered > 0 and 2 * (frames - (full + 1) * hop) >= window)
-
-
-def spread(count: int, wanted: int) -> Sequence[int]:
-    """Up to `wanted` of `count` positions, evenly from first to last. One is the middle."""
-    if count <= wanted:
-        return range(count)
-    if wanted == 1:
-        return [(count - 1) // 2]
-    return [round(step * (count - 1) / (wanted - 1)) for step in range(wanted)]
-
-
-def _is_wanted(cut: Cut, start: int, item: Input, spec: sections.Audio) -> bool:
-    """False for a last window that proved too short, in a stream of unknown length."""
-    if not spec.window_s:
-        return True
-    window, hop = _frames(spec.window_s, spec), _frames(spec.hop_s or spec.window_s, spec)
-    offset = start - _bounds(item, spec)[0]
-    return offset // hop < count_windows(offset + len(cut.samples), window, hop)
-
-
-def _check_segment(item: Input, file_s: float | None) -> str:
-    """What is wrong with an input's times, or ""."""
-    start_s, end_s = item.start_s or 0.0, item.end_s
-    if not 0 <= start_s < 1e9 or (end_s is not None and not start_s < end_s < 1e9):
-        return f"its segment runs from {start_s:g} s to {end_s} s. It needs 0 <= start < end"
-    if file_s is None:
-        return ""
-    if file_s == 0:
-        return _NO_SAMPLES
-    if start_s >= file_s:
-        return f"its segment starts at {start_s:g} s, but the file lasts {file_s:g} s"
-    if end_s is not None and end_s > file_s + END_TOLERANCE_S:
-        return f"its segment ends at {end_s:g} s, but the file lasts {file_s:g} s"
-    return ""
-
-
-def _check_span(
-    item: Input, start: int, stop: int | None, cutter: Cutter, spec: sections.Audio
-) -> str:
-    """Why a span cannot be an example, by all that is known of the file so far, or ""."""
-    if fault := _check_segment(item, cutter.duration_s):
-        return fault
-    frames = (cutter.least_frames if stop is None else stop) - start
-    try:
-        check_clip(frames / spec.sample_rate_hz)
-        check_record(frames * frame_bytes(spec), _SHORTEN)
-    except Rejected as error:
-        return str(error)
-    return ""
-
-
-def _fragment(start: int, stop: int, rate_hz: int) -> str:
-    times = (f"{frame / rate_hz:.6f}".rstrip("0").rstrip(".") for frame in (start, stop))
-    return "#t=" + ",".join(times)
+def _kept(frames: int, spec: sections.Audio) -> range:
+    """The frames of a cut that `audio.duration_s` leaves: its centre."""
+    wanted = min(to_frames(spec.duration_s, spec), frames) if spec.duration_s else frames
+    start = (frames - wanted) // 2
+    return range(start, start + wanted)
 
 
 def _example(cut: Cut, part: bool, recipe: Recipe, data: bytes | None = None) -> Converted:
     """Fits a cut to its length and measures it. `data`, if given, are the bytes of its samples."""
     spec, samples = recipe.audio, cut.samples
     length_s = spec.duration_s or spec.window_s
-    frames = _frames(length_s, spec) if length_s else len(samples)
+    frames = to_frames(length_s, spec) if length_s else len(samples)
     if len(samples) > frames:
-        start = (len(samples) - frames) // 2
-        samples, data = samples[start : start + frames], None
+        kept = _kept(len(samples), spec)
+        samples, data = samples[kept.start : kept.stop], None
     sums, squares = moments(samples, 1 / FULL_SCALE if spec.encoding == "pcm16" else 1.0)
     loudness_db = 10 * math.log10(max(sum(squares) / samples.size, 1e-12))
     silent = loudness_db < SILENCE_DB
@@ -272,7 +225,7 @@ def _example(cut: Cut, part: bool, recipe: Recipe, data: bytes | None = None) ->
     )
     if spec.log_mel:
         mel = stored_log_mel(np.frombuffer(data, samples.dtype).reshape(frames, -1), recipe)
-        check_record(len(data) + mel.nbytes, _SHORTEN)
+        check_record(frames * record_frame_bytes(recipe) + mel.nbytes, SHORTEN)
         features["log_mel"] = mel.tobytes()
         measures.mel_count = len(mel)
         measures.mel_sums, measures.mel_squares = moments(mel)

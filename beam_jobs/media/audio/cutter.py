@@ -102,6 +102,16 @@ class Cutter:
             sum(recording.remarks),
         )
 
+    @property
+    def source_rate_hz(self) -> int:
+        return self._recording.rate_hz
+
+    def look_ahead(self, frame: int) -> None:
+        """Makes the length known if the recording ends by this frame."""
+        if self.frames is None:
+            at = self._source_frame(frame + 1) + 1
+            self._tape.read(at, at + 1)
+
     def finish(self) -> None:
         self._tape.finish()
 

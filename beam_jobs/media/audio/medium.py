@@ -7,7 +7,7 @@ import numpy as np
 
 from beam_jobs.media.audio import review
 from beam_jobs.media.audio.convert import convert_audio, estimate_audio
-from beam_jobs.media.audio.stored import decode_audio, encode_audio, frame_bytes
+from beam_jobs.media.audio.stored import decode_clip, encode_clip, frame_bytes
 from beam_jobs.media.medium import Measured, Medium, Shape, shared_shape
 from beam_jobs.model import Features, Notice
 from beam_jobs.recipe import Recipe
@@ -24,10 +24,10 @@ class Audio(Medium):
     estimate = staticmethod(estimate_audio)
 
     def decode(self, features: Features, recipe: Recipe) -> Clip:
-        return Clip(decode_audio(features, recipe), recipe.audio.sample_rate_hz)
+        return decode_clip(features, recipe)
 
     def encode(self, media: Clip, original: Features, recipe: Recipe) -> Features:
-        return encode_audio(media.samples, recipe)
+        return encode_clip(media, recipe)
 
     def shape(self, features: Features, recipe: Recipe) -> Shape:
         return len(features["audio"]) // frame_bytes(recipe.audio), 1
@@ -35,16 +35,28 @@ class Audio(Medium):
     def features(self, recipe: Recipe, formats: Sequence[str] = ()) -> dict[str, dict[str, Any]]:
         spec, rate = recipe.audio, {"sample_rate_hz": recipe.audio.sample_rate_hz}
         audio = {"type": "audio", "encoding": spec.encoding, **rate, "channels": spec.channels}
-        if not spec.log_mel:
-            return {"audio": audio}
-        log_mel = {"type": "log_mel", "dtype": "float16", **vars(spec.log_mel), **rate}
-        return {"audio": audio, "log_mel": log_mel}
+        entries: dict[str, dict[str, Any]] = {"audio": audio}
+        if spec.log_mel:
+            entries["log_mel"] = {
+                "type": "log_mel",
+                "dtype": "float16",
+                **vars(spec.log_mel),
+                **rate,
+            }
+        if recipe.columns.pair:
+            entries["pair"] = dict(audio)
+        if recipe.columns.events:
+            entries["events"] = {"type": "events", "min_overlap": recipe.events.min_overlap}
+            entries["event_labels"] = {"type": "event_labels"}
+        return entries
 
     def add_shapes(self, manifest: Any, uniform: Mapping[str, Shape | None], largest: int) -> None:
         for name, shape in uniform.items():
             manifest["splits"][name]["frames"] = shape and shape[0]
         frames = shape[0] if (shape := shared_shape(uniform.values())) else None
-        manifest["features"]["audio"] |= {"frames": frames, "max_frames": largest}
+        for entry in manifest["features"].values():
+            if entry["type"] == "audio":
+                entry.update(frames=frames, max_frames=largest)
         if log_mel := manifest["features"].get("log_mel"):
             log_mel["frames"] = frames and LogMel.of(log_mel).frame_count(frames)
 

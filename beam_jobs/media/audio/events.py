@@ -1,0 +1,192 @@
+"""Gives each example of a recording its events, and lists those that were clipped or dropped."""
+
+import bisect
+import math
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+from xxhash import xxh3_64_intdigest
+
+from beam_jobs.annotations import Event
+from beam_jobs.media.audio.cutter import Cutter
+from beam_jobs.media.audio.spans import bounds
+from beam_jobs.media.medium import Converted, Outcomes, Skipped
+from beam_jobs.model import Input
+from beam_jobs.recipe import Recipe
+from readers.ops.clip import ROUNDING_S, events_within
+
+UNUSED = "no example has enough of it"
+"""Why an event is dropped that has no fault of its own."""
+
+# Tables round their times, so one that ends with the recording may pass it by this much.
+_SLACK_S = 0.001
+
+
+class _Timeline:
+    """The events of one table that make sense, in order of time."""
+
+    def __init__(self, events: Sequence[Event]) -> None:
+        self.events: list[Event] = []
+        self._faults: list[str] = []
+        timed = []
+        for event in events:
+            if fault := _fault(event):
+                self._faults.append(_correction("dropped", event, fault))
+            else:
+                timed.append(event)
+        for event in sorted(timed, key=lambda event: (event.start_s, event.end_s, event.label)):
+            if self.events and event[:3] == self.events[-1][:3]:
+                repeated = self.events[-1].place or "another"
+                self._faults.append(_correction("dropped", event, f"it repeats {repeated}"))
+            else:
+                self.events.append(event)
+        self.times = np.fromiter((event[1:3] for event in self.events), (float, 2))
+        self.is_taken = np.zeros(len(self.events), bool)
+        self._starts_s = self.times[:, 0].tolist()
+        self._begun, self._lasting = 0, list[int]()
+
+    def near(self, start_s: float, end_s: float) -> list[int]:
+        """Those that touch a span. `start_s` never falls, so each is passed over only once."""
+        begun = bisect.bisect_left(self._starts_s, start_s)
+        candidates = (*self._lasting, *range(self._begun, begun))
+        self._lasting = [at for at in candidates if self.events[at].end_s >= start_s]
+        self._begun = begun
+        return [*self._lasting, *range(begun, bisect.bisect_right(self._starts_s, end_s))]
+
+    def corrections(self, duration_s: float, segments: list[tuple[float, float]]) -> Iterator[str]:
+        """An event outside all `segments` was not asked for, and is not missed."""
+        yield from self._faults
+        starts_s, ends_s = self.times.T
+        is_past = np.where(
+            starts_s == ends_s, starts_s > duration_s + _SLACK_S, starts_s >= duration_s
+        )
+        is_clipped = (starts_s < 0) | (ends_s > duration_s + _SLACK_S)
+        is_unused = ~self.is_taken & _touch(self.times, segments)
+        lasts = f"the recording lasts {_seconds(duration_s)} s"
+        for at in np.flatnonzero(is_past | is_unused | is_clipped):
+            event = self.events[at]
+            if is_past[at] or is_unused[at]:
+                yield _correction("dropped", event, lasts if is_past[at] else UNUSED)
+            else:
+                whys = ["it starts before 0"] * (event.start_s < 0)
+                whys += [lasts] * (event.end_s > duration_s + _SLACK_S)
+                yield _correction("clipped", event, " and ".join(whys))
+
+
+class Annotator:
+    """For the inputs that are cut from one recording, by ascending start."""
+
+    def __init__(self, inputs: Mapping[int, Input], cutter: Cutter, recipe: Recipe) -> None:
+        self._inputs, self._cutter, self._recipe = dict(inputs), cutter, recipe
+        # Segments mostly share the very same tuple, which need not be hashed for each.
+        tables = {id(item.events): item.events or () for item in inputs.values()}
+        distinct = {events: _Timeline(events) for events in dict.fromkeys(tables.values())}
+        by_id = {id_: distinct[events] for id_, events in tables.items()}
+        self._timelines = {index: by_id[id(item.events)] for index, item in inputs.items()}
+
+    def add_to(self, example: Converted, index: int, start: int, kept: range) -> None:
+        """Its cut begins at frame `start`, and `kept` are the frames within it that are stored."""
+        spec, timeline = self._recipe.audio, self._timelines[index]
+        rate_hz, first, stop = spec.sample_rate_hz, start + kept.start, start + kept.stop
+        near = np.array(
+            timeline.near(start / rate_hz - _SLACK_S, stop / rate_hz + 2 * _SLACK_S), int
+        )
+        events = np.empty((0, 2))
+        if len(near):
+            # An event is shorter than its table says if the recording ends first.
+            self._cutter.look_ahead(stop + (len(kept) if spec.window_s else 0))
+            times, is_in = self._in_segment(timeline.times[near], self._inputs[index], stop)
+            events, is_enough = events_within(
+                times[is_in] - first / rate_hz, len(kept) / rate_hz, self._recipe.events.min_overlap
+            )
+            near = near[is_in][is_enough]
+            timeline.is_taken[near] = True
+        example.features["events"] = stored = events.astype(np.float32).ravel()
+        measures = example.measures
+        measures.annotation_labels = tuple(timeline.events[at].label for at in near.tolist())
+        measures.event_durations_s = tuple((stored[1::2] - stored[::2]).tolist())
+        target = sorted(
+            zip(
+                stored[::2].tolist(), stored[1::2].tolist(), measures.annotation_labels, strict=True
+            )
+        )
+        measures.mask_hash = xxh3_64_intdigest(ascii(target).encode(), measures.mask_hash)
+
+    def with_corrections(self, outcomes: Outcomes) -> Outcomes:
+        """Holds one example back to carry them, since only the recording's end settles them.
+
+        It is one of the segment that ends first, which is the last that this end could reject.
+        """
+        held: tuple[int, Converted] | None = None
+        for index, outcome in outcomes:
+            if isinstance(outcome, Skipped):
+                del self._inputs[index]
+                held = None if held and held[0] == index else held
+                yield index, outcome
+            elif held and (self._inputs[index].end_s or 0) > (self._inputs[held[0]].end_s or 0):
+                yield index, outcome
+            else:
+                if held:
+                    yield held
+                held = index, outcome
+        if held:
+            segments: dict[_Timeline, list[tuple[float, float]]] = {}
+            for index, item in self._inputs.items():
+                segments.setdefault(self._timelines[index], []).append(_segment(item))
+            held[1].measures.corrections = tuple(
+                correction
+                for timeline, spans in segments.items()
+                for correction in timeline.corrections(self._cutter.duration_s or 0, spans)
+            )
+            yield held
+
+    def _in_segment(
+        self, times: np.ndarray, item: Input, stop: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Times clipped to the segment, and which are in it: a point only if it is before `stop`.
+
+        The segment's own times decide, not its frames, whose rounding would let in a sliver of
+        the event that ends where it starts.
+        """
+        spec, (from_s, to_s) = self._recipe.audio, _segment(item)
+        file_s = self._cutter.duration_s or math.inf
+        first, last = bounds(item, spec)
+        end = min(last or math.inf, self._cutter.frames or math.inf)
+        starts_s, ends_s = times.T
+        lasts = np.minimum(ends_s, min(to_s, file_s)) - np.maximum(starts_s, from_s) > ROUNDING_S
+        before_s = file_s + _SLACK_S if to_s >= file_s else to_s - ROUNDING_S
+        if stop < end:
+            before_s = stop / spec.sample_rate_hz - ROUNDING_S
+        is_point = (starts_s == ends_s) & (starts_s >= from_s - ROUNDING_S) & (starts_s <= before_s)
+        return times.clip(first / spec.sample_rate_hz, end / spec.sample_rate_hz), lasts | is_point
+
+
+def _segment(item: Input) -> tuple[float, float]:
+    return item.start_s or 0.0, item.end_s or math.inf
+
+
+def _touch(times: np.ndarray, segments: list[tuple[float, float]]) -> np.ndarray:
+    """Which events reach into any of the segments."""
+    spans = np.array([(-math.inf, -math.inf), *sorted(segments)])
+    starts_s, ends_s = times.T
+    begun = np.searchsorted(spans[:, 0], np.maximum(ends_s - ROUNDING_S, starts_s), "right")
+    return np.maximum.accumulate(spans[:, 1])[begun - 1] > starts_s + ROUNDING_S
+
+
+def _fault(event: Event) -> str:
+    if not (math.isfinite(event.start_s) and math.isfinite(event.end_s)):
+        return "its times are not finite"
+    if event.end_s < event.start_s:
+        return "it ends before it starts"
+    if event.start_s < 0 and event.end_s <= 0:
+        return "it ends before the recording starts"
+    return ""
+
+
+def _correction(what: str, event: Event, why: str) -> str:
+    which = f"{event.label} from {_seconds(event.start_s)} to {_seconds(event.end_s)} s"
+    return f"{what}: {which} ({event.place}), {why}" if event.place else f"{what}: {which}, {why}"
+
+
+def _seconds(time_s: float) -> str:
+    return f"{round(time_s, 6):.12g}"
