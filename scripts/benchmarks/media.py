@@ -1,7 +1,13 @@
-"""CPU time to convert one file, beside the least work that could do the job."""
+"""CPU time to convert one file, beside the least work that could do the job.
+
+With --long, the time and memory to build from one long recording instead.
+"""
 
 import argparse
+import contextlib
 import os
+import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
@@ -11,6 +17,7 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 import cv2
 import numpy as np
+import psutil
 import soundfile
 
 from beam_jobs.media.convert import convert_file
@@ -77,11 +84,63 @@ def reduced_psnr_db(path: Path) -> float:
     return cv2.PSNR(pixels[0], pixels[1])
 
 
+def write_recording(folder: Path, minutes: int, rate_hz: int, channels: int, events: int) -> None:
+    """Noise, and an Audacity table in which one event lasts throughout."""
+    rng = np.random.default_rng(0)
+    folder.mkdir()
+    with soundfile.SoundFile(folder / "long.wav", "w", rate_hz, channels, "PCM_16") as file:
+        for _ in range(minutes):
+            file.write(rng.integers(-3000, 3000, (60 * rate_hz, channels), np.int16))
+    if events:
+        starts_s = rng.uniform(0, 60 * minutes - 2, events - 1)
+        with (folder / "long.txt").open("w") as table:
+            table.write(f"0\t{60 * minutes}\twind\n")
+            for start_s in starts_s:
+                end_s = start_s + rng.uniform(0.05, 2)
+                table.write(f"{start_s:.4f}\t{end_s:.4f}\tbird{rng.integers(20)}\n")
+
+
+def build_windows(source: Path, out: Path, *settings: str) -> tuple[float, int]:
+    """The seconds that a build of one-second windows takes, and its processes' peak in bytes."""
+    command = [sys.executable, "-m", "beam_jobs", "build", str(source), str(out)]
+    command += ["--no-transform", "--workers", "2"]
+    for setting in ("audio.window_s=1", "split.validation=0", "split.test=0", *settings):
+        command += ["--set", setting]
+    start, peak_bytes = time.perf_counter(), 0
+    build = psutil.Popen(command, stdout=subprocess.DEVNULL)
+    while build.poll() is None:
+        with contextlib.suppress(psutil.Error):
+            processes = [build, *build.children(recursive=True)]
+            peak_bytes = max(peak_bytes, sum(each.memory_info().rss for each in processes))
+        time.sleep(0.05)
+    if build.returncode:
+        raise SystemExit(f"The build of {source} failed.")
+    return time.perf_counter() - start, peak_bytes
+
+
+def long_recordings(scale: float) -> None:
+    print("| Recording | Events | Build, s | Peak memory, MB |\n|---|---|---|---|")
+    for hours, rate_hz, channels, most in ((2, 44100, 2, 0), (10, 16000, 1, 100_000)):
+        minutes, events = max(1, round(60 * hours * scale)), round(most * scale)
+        with tempfile.TemporaryDirectory() as name:
+            source = Path(name, "in")
+            write_recording(source, minutes, rate_hz, channels, events)
+            settings = ["columns.events={stem}.txt"] if events else []
+            seconds, peak_bytes = build_windows(source, Path(name, "out"), *settings)
+        title = f"{minutes / 60:.2g} h, {channels} x {rate_hz:,} Hz"
+        print(f"| {title} | {events:,} | {seconds:.1f} | {peak_bytes / 1e6:,.0f} |")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--files", type=int, default=200, help="photos; ten times as many WAVs")
     parser.add_argument("--photos", type=Path, help="a folder of real JPEGs, to measure as well")
+    parser.add_argument("--long", action="store_true", help="needs 4 GB of disk")
+    parser.add_argument("--scale", type=float, default=1, help="of --long's hours and events")
     options = parser.parse_args()
+    if options.long:
+        long_recordings(options.scale)
+        return
     cv2.setNumThreads(1)
     rng = np.random.default_rng(0)
     with tempfile.TemporaryDirectory() as name:
