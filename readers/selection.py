@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .errors import OptionError, unknown
-from .format.features import features_of
+from .format.features import feature_of, features_of, has_pair
 from .format.manifest import target_feature
 from .format.transform import Batch, check_fitted, transform_outputs
 from .metadata import Metadata
@@ -56,6 +56,9 @@ def _weighting(
     """The feature that selects the weights, and the table that it indexes."""
     features = data.features
     if options.weights is None:
+        has_axes = has_pair(features) and feature_of(features["pair"]).frame
+        if options.remainder == "pad" and options.supervised and "pair" in targets and has_axes:
+            return "pair", np.ones(1, np.float32)  # As for a mask, below.
         if options.remainder != "pad" or "mask" not in targets or "mask" not in features:
             return None, None
         # Keras would spread a weight for each example over a mask's columns.
@@ -154,6 +157,9 @@ def weigh(
         weight, axes = np.float32(1), 0
     elif name == "labels":
         weight, axes = 1 + batch[name] * (table - 1), 1
+    elif name == "pair":
+        weight = xp.ones_like(batch[name][..., 0], dtype=np.float32)
+        axes = len(weight.shape) - 1
     elif name == "mask":
         weight, axes = take(table, batch[name]), 2
     else:

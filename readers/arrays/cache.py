@@ -42,8 +42,9 @@ def _decode_pictures(record: bytes, pictures: dict[str, Feature]) -> bytes:
     height, width, _ = values["image_shape"]
     for name, feature in pictures.items():
         if not feature.is_raw:
-            pixels = decode_picture(memoryview(values[name][0]), feature, (height, width))
-            entries[name] = bytes_entry(name, pixels.tobytes())
+            key, size_px = feature.key or name, (feature.scaled(height), feature.scaled(width))
+            pixels = decode_picture(memoryview(values[key][0]), feature, size_px)
+            entries[key] = bytes_entry(key, pixels.tobytes())
     joined = b"".join(entries.values())
     return example_header(len(joined)) + joined
 

@@ -19,14 +19,15 @@ from ..format.features import Feature, plain_feature
 from ..format.shards import Shard, foreign, not_as_described
 from ..format.transform import Batch
 from ..metadata import Metadata
-from ..ops.crops import FLIP_DRAW, crop_boxes
+from ..ops.crops import draw_crops, scaled_layout
 from ..order.budget import EngineBudget
 from ..request import Request
 from . import fields
+from .annotations import decode_annotations
 from .buffers import Buffers
 from .cache import FolderCache, MemoryCache
 from .columns import UNSCALED, Misfit, Spans, decode_column, require
-from .images import fill_pictures
+from .images import fill_margins, fill_pictures
 from .records import LocalSource, Records, Source
 from .remote import Fetch, RemoteSource
 
@@ -48,12 +49,12 @@ class Parsed:
     records: Records
     spans: dict[str, Spans]
     sizes_px: np.ndarray
-    """Each picture's height and width, if pictures are read."""
+    """Each picture's height and width, if anything is cropped."""
 
 
 def _keys(features: dict[str, Feature]) -> np.ndarray:
     """As `fields.find_spans` takes them."""
-    names = [name.encode() for name in features]
+    names = [(feature.key or name).encode() for name, feature in features.items()]
     keys = np.zeros((len(names), 2 + max(map(len, names), default=0)), np.int64)
     for key, name, feature in zip(keys, names, features.values(), strict=True):
         key[: 2 + len(name)] = _LIST_KINDS[feature.list_kind], len(name), *name
@@ -71,12 +72,12 @@ class Engine:
         self._helpers = PerProcess(functools.partial(ThreadPoolExecutor, helpers, "shardwright"))
         self._has_label = request.manifest["features"].get("label", {}).get("type") == "label"
         wanted = {"label": plain_feature("label")} if self._has_label else {}
-        wanted |= {"image_shape": plain_feature("shape")} if request.pictures else {}
+        wanted |= {"image_shape": plain_feature("shape")} if request.is_cropped else {}
         wanted |= request.features
         self._names, self._keys = list(wanted), _keys(wanted)
         self._scaling = dict.fromkeys(request.features, UNSCALED) | request.media_scaling
         for name in request.pictures.keys() & request.media_scaling:
-            values = request.image_size[1] * request.features[name].channels
+            values = request.picture_size(name)[1] * request.features[name].channels
             means, factors = self._scaling[name]
             self._scaling[name] = np.resize(means, values), np.resize(factors, values)
 
@@ -102,10 +103,13 @@ class Engine:
                 raise Misfit(row, "it is not a tf.train.Example with such features")
             spans = {name: Spans(table[0, n], table[1, n]) for n, name in enumerate(self._names)}
             sizes_px = np.empty((0, 2), np.int64)
-            if self._request.pictures:
+            if self._request.is_cropped:
                 sizes_px = spans["image_shape"].ints(2)[0]
                 # Crops are worked out in float32, which is exact up to here.
-                require(((sizes_px > 0) & (sizes_px <= 2**24)).all(axis=1), "image_shape is wrong")
+                fits = (
+                    (sizes_px > 0) & (sizes_px <= 2**24) & (sizes_px % self._request.grid_px == 0)
+                )
+                require(fits.all(axis=1), "image_shape is wrong")
         if self._has_label:
             listed = self.source.index["label"][records.numbers]
             differs = spans["label"].ints(1, -1)[0][:, 0] != listed
@@ -113,17 +117,17 @@ class Engine:
                 raise foreign(self._shard(records, int(differs.argmax())))
         return Parsed(records, spans, sizes_px)
 
-    def fill(self, parsed: Parsed, boxes: Any = None, flips: Any = None) -> Batch:
-        """`boxes` are those of `crop_boxes`. Media is normalised if asked. Strings are bytes."""
+    def fill(self, parsed: Parsed, crops: np.ndarray | None = None) -> Batch:
+        """`crops` are those of `draw_crops`. Media is normalised if asked. Strings are bytes."""
         request, batch = self._request, {}
+        layout = parsed.sizes_px if crops is None else np.hstack([parsed.sizes_px, crops])
         with self._naming(parsed.records):
             for name in request.pictures:
-                layout = np.column_stack([parsed.sizes_px, boxes, flips]).astype(np.int64)
-                batch[name] = out = self._room_for(name, len(layout))
-                inputs = request.features[name], parsed.spans[name], layout, self._scaling[name]
-                self._share(functools.partial(fill_pictures, *inputs, out), len(layout))
+                batch[name] = self._pictures(name, parsed.spans[name], layout)
             for name, feature in request.features.items():
-                if name not in batch:
+                if feature.belongs_to == name:
+                    batch |= decode_annotations(request, name, parsed.spans, layout, self._buffers)
+                elif name not in batch and not feature.belongs_to:
                     spans, scaling = parsed.spans[name], self._scaling[name]
                     batch[name], extra = decode_column(request, name, spans, scaling, self._buffers)
                     if extra_name := feature.companion(name):
@@ -131,24 +135,31 @@ class Engine:
         return batch
 
     def arrays(self, wanted: np.ndarray | Fetch, draws: np.ndarray | None) -> Batch:
-        """Both steps, for NumPy's users. `draws` are those of `crops`, if pictures are read."""
-        request, parsed, boxes, flips = self._request, self.parse(wanted), None, None
+        """Both steps, for NumPy's users. `draws` are those of `crops`, if anything is cropped."""
+        request, parsed, crops = self._request, self.parse(wanted), None
         if draws is not None:
-            heights, widths = parsed.sizes_px.astype(np.float32).T
-            boxes = crop_boxes(np, heights, widths, draws, request.image_size, request.options.crop)
-            flips = (draws[:, FLIP_DRAW] < 0.5) & bool(request.options.flip)
-        batch = self.fill(parsed, boxes, flips)
+            crops = draw_crops(np, np.asarray, request, parsed.sizes_px, draws)
+        batch = self.fill(parsed, crops)
         for name, feature in request.features.items():
             if feature.dtype == "string":
                 batch[name][:] = [text.decode(errors="surrogateescape") for text in batch[name]]
         return batch
 
-    def _room_for(self, name: str, count: int) -> np.ndarray:
-        feature, shape = self._request.features[name], (count, *self._request.image_size)
-        if feature.holds_classes:
-            return self._buffers.empty(name, shape, np.int32)
-        dtype = np.float32 if len(self._scaling[name][0]) else np.uint8
-        return self._buffers.empty(name, (*shape, feature.channels), dtype)
+    def _pictures(self, name: str, spans: Spans, layout: np.ndarray) -> np.ndarray:
+        request, scaling = self._request, self._scaling[name]
+        feature = request.features[name]
+        layout = scaled_layout(np, layout, feature.scale)
+        shape = (len(layout), *request.picture_size(name), *feature.frame)
+        dtype = "float32" if len(scaling[0]) else feature.in_batch()[1]
+        out = self._buffers.empty(name, shape, dtype)
+
+        def fill(rows: range) -> None:
+            if request.options.crop == "pad":
+                fill_margins(feature, layout, scaling, out, rows)
+            fill_pictures(feature, spans, layout, scaling, out, rows)
+
+        self._share(fill, len(layout))
+        return out
 
     def _share(self, work: Callable[[range], None], count: int) -> None:
         """Shares a batch's rows among threads, where memory allows fewer batches than cores."""

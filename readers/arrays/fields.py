@@ -78,6 +78,36 @@ def decode_ints(addresses: np.ndarray, sizes: np.ndarray, out: np.ndarray) -> np
     return counts
 
 
+@compiled
+def join_spans(addresses: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Their bytes, end to end."""
+    joined, at = np.empty(sizes.sum(), np.uint8), 0
+    for row in range(len(addresses)):
+        for byte in numba.carray(pointer(addresses[row]), sizes[row], np.uint8):
+            joined[at], at = byte, at + 1
+    return joined
+
+
+@compiled
+def join_ints(addresses: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Their integers, end to end, and how many each span holds."""
+    values, counts, at = np.empty((1, sizes.sum()), np.int64), np.empty_like(sizes), 0
+    for row in range(len(addresses)):
+        counts[row] = decode_ints(addresses[row : row + 1], sizes[row : row + 1], values[:, at:])[0]
+        at += counts[row]
+    return values[0, :at].copy(), counts
+
+
+@compiled
+def sum_words(addresses: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Of each span's uint32 values."""
+    sums = np.zeros_like(sizes)
+    for row in range(len(addresses)):
+        for word in numba.carray(pointer(addresses[row]), sizes[row] // 4, np.uint32):
+            sums[row] += word
+    return sums
+
+
 def decode_floats(
     addresses: np.ndarray,
     counts: np.ndarray,

@@ -10,7 +10,7 @@ from PIL import JpegImagePlugin, PngImagePlugin
 from ..format.features import Feature
 from .columns import Misfit, Scaling, Spans, require
 from .compiled import memory_at
-from .pixels import cut_jpegs, fill_images, fill_masks
+from .pixels import cut_jpegs, fill_deep_images, fill_images, fill_masks
 
 _MODES = {1: "L", 3: "RGB"}
 _COLOUR_SPACES = {1: "GRAY", 3: "RGB"}
@@ -65,6 +65,21 @@ def decode_picture(
     return np.frombuffer(pixels, np.uint8)
 
 
+def fill_margins(
+    feature: Feature, layout: np.ndarray, scaling: Scaling, out: np.ndarray, rows: range
+) -> None:
+    """Around each picture's box in `out`: black, normalised like any pixel, or a mask's padding."""
+    means, factors = scaling
+    blank = np.full(out.shape[2:], feature.padding, out.dtype)
+    if len(means):
+        blank = ((0 - means) * factors).reshape(blank.shape)
+    for picture, (top, left, height, width) in zip(
+        out[rows.start : rows.stop], layout[rows, -4:].tolist(), strict=True
+    ):
+        picture[:top] = picture[top + height :] = blank
+        picture[:, :left], picture[:, left + width :] = blank[:left], blank[left + width :]
+
+
 def fill_pictures(
     feature: Feature,
     spans: Spans,
@@ -73,7 +88,7 @@ def fill_pictures(
     out: np.ndarray,
     rows: range,
 ) -> None:
-    """Fills `rows` of the batch `out`. `layout` has each picture's height, width, box and flip.
+    """Fills `rows` of the batch `out`. `layout` has each picture's size, then its row of `draw_crops`.
 
     It changes the JPEGs of those rows, so they must be this batch's own copy.
     """
@@ -81,11 +96,14 @@ def fill_pictures(
     places = np.column_stack([spans.addresses, layout[:, 1:]])
     if feature.holds_classes:
         fill = functools.partial(fill_masks, places, depth, out)
+    elif feature.is_deep:
+        pixel, out = np.empty(feature.channels, feature.dtype), out.reshape(*out.shape[:2], -1)
+        fill = functools.partial(fill_deep_images, places, pixel, means, factors, out)
     else:
         out = out.reshape(*out.shape[:2], -1).view(np.uint8)
         fill = functools.partial(fill_images, places, depth, means, factors, out)
     if feature.is_raw:
-        fits = spans.sizes == layout[:, 0] * layout[:, 1] * depth
+        fits = spans.sizes == layout[:, 0] * float(depth) * layout[:, 1]
         require(fits, _other_size(feature))
         fill(rows.start, rows.stop)
         return

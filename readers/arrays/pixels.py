@@ -1,8 +1,8 @@
 """Compiled loops that crop, resize, flip and normalise a picture into its place in a batch.
 
 They work on one row at a time, which stays in the processor's first cache between the steps.
-A row of `places` is a picture's address, its width, its box (top, left, height, width), and 1
-if it is to be flipped. Positions are sampled as `tf.image.resize` does.
+A row of `places` is a picture's address, its width, and its row of `crops.draw_crops`. What lies
+outside its box in the output is left as it is. Positions are sampled as `tf.image.resize` does.
 """
 
 import numba
@@ -116,12 +116,12 @@ def fill_images(
     stop: int,
 ) -> None:
     """`out` is the bytes of [picture, row]. They are float32 if a row's `means` are given."""
-    rows, count = out.shape[1], len(means) or out.shape[2]
-    columns = count // channels
-    row_bytes, resized = np.empty(count, np.uint8), np.zeros(count + 4, np.float32)
+    row_bytes, resized = np.empty(len(means), np.uint8), np.zeros(out.shape[2] + 4, np.float32)
     for picture in range(first, stop):
-        address, stored_width, top, left, height, width, flip = places[picture]
-        stride = stored_width * channels
+        address, stored_width, top, left, height, width, flip = places[picture, :7]
+        down, across, rows, columns = places[picture, 7:]
+        stride, count = stored_width * channels, columns * channels
+        margin = across * channels * (4 if len(means) else 1)
         corner = address + top * stride + left * channels
         resizing = height != rows or width != columns
         filtered = height > int(rows * MAX_PLAIN_SHRINK) or width > int(columns * MAX_PLAIN_SHRINK)
@@ -132,7 +132,8 @@ def fill_images(
             for tap in range(xs.shape[1]):
                 xs[x, tap] = np.int64(mixed.ctypes.data) + 4 * channels * xs[x, tap]
         for y in range(rows):
-            row = row_bytes if len(means) else out[picture, y]
+            target = out[picture, down + y][margin:]
+            row = row_bytes[:count] if len(means) else target[:count]
             if resizing:
                 _mix_rows(corner, stride, ys[y], y_weights[y], mixed[: width * channels])
                 _mix_columns(xs, x_weights, np.int64(resized.ctypes.data), 4 * channels)
@@ -140,9 +141,67 @@ def fill_images(
                     row[index] = np.int32(resized[index] + _HALF)
             else:
                 _copy_row(corner + y * stride, channels, flip != 0, row)
-            scaled = numba.carray(pointer(out[picture, y].ctypes.data), len(means), np.float32)
-            for index in range(len(means)):
+            scaled = numba.carray(pointer(target.ctypes.data), min(count, len(means)), np.float32)
+            for index in range(len(scaled)):
                 scaled[index] = (np.float32(row[index]) - means[index]) * factors[index]
+
+
+@compiled
+def _add_weighted(source: np.ndarray, weight: float, out: np.ndarray) -> None:
+    if weight:  # Or a NaN would reach pixels that it has no part in.
+        for index in range(len(out)):
+            out[index] += np.float32(source[index]) * weight
+
+
+@compiled
+def fill_deep_images(
+    places: np.ndarray,
+    pixel: np.ndarray,
+    means: np.ndarray,
+    factors: np.ndarray,
+    out: np.ndarray,
+    first: int,
+    stop: int,
+) -> None:
+    """For any dtype and number of channels, which are those of `pixel`. `out` is [picture, row]."""
+    channels, is_whole = len(pixel), pixel.itemsize < 4
+    for picture in range(first, stop):
+        address, stored_width, top, left, height, width, flip = places[picture, :7]
+        down, across, rows, columns = places[picture, 7:]
+        shape = top + height, stored_width * channels
+        stored, start = numba.carray(pointer(address), shape, pixel.dtype), left * channels
+        resizing = height != rows or width != columns
+        filtered = height > int(rows * MAX_PLAIN_SHRINK) or width > int(columns * MAX_PLAIN_SHRINK)
+        ys, y_weights = _taps(height, rows if resizing else 1, filtered, np.bool_(False))
+        xs, x_weights = _taps(width, columns if resizing else 1, filtered, flip != 0)
+        mixed, row = (
+            np.empty(width * channels, np.float32),
+            np.empty(columns * channels, np.float32),
+        )
+        for y in range(rows):
+            if resizing:
+                mixed[:], row[:] = 0, 0
+                for tap in range(ys.shape[1]):
+                    _add_weighted(stored[top + ys[y, tap]][start:], y_weights[y, tap], mixed)
+                for x in range(columns):
+                    for tap in range(xs.shape[1]):
+                        at, weight = xs[x, tap] * channels, x_weights[x, tap]
+                        for channel in range(channels if weight else 0):
+                            row[x * channels + channel] += mixed[at + channel] * weight
+                for index in range(len(row) if is_whole else 0):
+                    row[index] = np.int32(row[index] + _HALF)
+            else:
+                source, run = stored[top + y][start:], channels if flip else len(row)
+                for at in range(0, len(row), run):
+                    values, part = source[len(row) - run - at :], row[at:]
+                    for index in range(run):
+                        part[index] = values[index]
+            for index in range(len(row) if len(means) else 0):
+                scaled = (row[index] - means[index]) * factors[index]
+                row[index] = scaled if np.isfinite(scaled) else np.float32(0)
+            target = out[picture, down + y][across * channels :]
+            for index in range(len(row)):
+                target[index] = row[index]
 
 
 @compiled
@@ -156,15 +215,57 @@ def fill_masks(
     places: np.ndarray, value_bytes: int, out: np.ndarray, first: int, stop: int
 ) -> None:
     """`out` is int32 [picture, row, column]."""
-    _, rows, columns = out.shape
-    xs = np.empty(columns, np.uint64)
+    xs = np.empty(out.shape[2], np.uint64)
     for picture in range(first, stop):
-        address, stored_width, top, left, height, width, flip = places[picture]
+        address, stored_width, top, left, height, width, flip = places[picture, :7]
+        down, across, rows, columns = places[picture, 7:]
         for x in range(columns):
             xs[x] = left + _nearest(columns - 1 - x if flip else x, width, columns)
         for y in range(rows):
             start = address + (top + _nearest(y, height, rows)) * stored_width * value_bytes
             narrow = numba.carray(pointer(start), stored_width, np.uint8)
             wide = numba.carray(pointer(start), stored_width, np.uint16)
+            target = out[picture, down + y][across:]
             for x in range(columns):
-                out[picture, y, x] = narrow[xs[x]] if value_bytes == 1 else wide[xs[x]]
+                target[x] = narrow[xs[x]] if value_bytes == 1 else wide[xs[x]]
+
+
+@compiled
+def fill_instances(
+    addresses: np.ndarray,
+    sizes: np.ndarray,
+    layout: np.ndarray,
+    chosen: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Paints `out` [picture, instance, row, column] from run lengths, sampled as masks are.
+
+    `layout` is `places` with each picture's height for its address. `chosen` [picture, instance]
+    has rising places among the stored instances, and then -1.
+    """
+    for picture in range(len(layout)):
+        stored_height, stored_width, top, left, height, width, flip = layout[picture, :7]
+        down, across, rows, columns = layout[picture, 7:]
+        runs = numba.carray(pointer(addresses[picture]), sizes[picture] // 4, np.uint32)
+        ends, run = np.cumsum(runs.astype(np.int64)), 0
+        before = np.zeros(width + 1, np.int64)  # For each old column, the new ones before it.
+        for x in range(columns):
+            before[_nearest(x, width, columns) + 1] += 1
+        before = np.cumsum(before)
+        for instance, stored in enumerate(chosen[picture]):
+            pixels = out[picture, instance].reshape(-1)
+            for index in range(len(pixels)):
+                pixels[index] = 0
+            for y in range(rows if stored >= 0 else 0):
+                start = (stored * stored_height + top + _nearest(y, height, rows)) * stored_width
+                start, target = start + left, out[picture, instance, down + y][across:]
+                while run < len(ends) and ends[run] <= start:
+                    run += 1
+                for ones in range(run | 1, len(ends), 2):
+                    if ends[ones - 1] >= start + width:
+                        break
+                    a, b = (
+                        before[max(ends[ones - 1] - start, 0)],
+                        before[min(ends[ones] - start, width)],
+                    )
+                    target[columns - b if flip else a : columns - a if flip else b] = 1

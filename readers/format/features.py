@@ -82,6 +82,12 @@ class Feature:
         return self.formats == ("raw",)
 
     @property
+    def is_deep(self) -> bool:
+        """An image of other values than bytes, or of more channels than colour has."""
+        is_image = self.form == "picture" and not self.holds_classes
+        return is_image and (self.dtype != "uint8" or self.channels > 4)
+
+    @property
     def is_cropped(self) -> bool:
         return self.form == "picture" or self.geometry is not None
 
@@ -145,10 +151,10 @@ def _image(
     scale: Annotated[list[_Width], Len(2, 2)] | None = None,
     **_: Any,
 ) -> Feature:
-    if (dtype != "uint8" or channels > 4) and set(formats) - {"raw"}:
-        raise Invalid(f'an image of {channels} {dtype} channels should have the format "raw"')
     up, down = scale or (1, 1)
     picture = Feature("picture", dtype, (channels,), True, formats=(*formats,))
+    if picture.is_deep and set(formats) - {"raw"}:
+        raise Invalid(f'an image of {channels} {dtype} channels should have the format "raw"')
     return replace(picture, max_pixels=max_pixels, scale=(up, down))
 
 

@@ -1,5 +1,6 @@
 """Sizes every buffer from `memory_mb` and the manifest's record sizes."""
 
+import math
 from dataclasses import dataclass
 
 from ..cores import usable_cores
@@ -55,13 +56,18 @@ def _delivered_bytes(request: Request, record_bytes: int) -> int:
     longest = max((shard.max_record_bytes for shard in request.shards), default=0)
     pixels = request.image_size[0] * request.image_size[1]
     total = 64
-    for feature in features.values():
-        if feature.form == "set":
+    for name, feature in features.items():
+        if feature.belongs_to:
+            # Even a batch that is padded only to its longest may hold the fullest example.
+            count = features[feature.belongs_to].max_count or 1
+            total += count * (pixels if feature.geometry == "masks" else feature.frame_bytes)
+        elif feature.form == "set":
             total += 4 * len(request.manifest["classes"])
         elif feature.form == "picture" and feature.holds_classes:
             total += pixels * (8 if request.selection.weighted_by else 4)
         elif feature.form == "picture":
-            total += pixels * feature.channels * (4 if options.normalize else 1)
+            pixel_bytes = 4 * feature.channels if options.normalize else feature.frame_bytes
+            total += math.prod(request.picture_size(name)) * pixel_bytes
     if any(feature.form == "sequence" and feature.is_packed for feature in features.values()):
         # Two-byte values become float32, padded to the longest in the batch.
         total += 2 * (record_bytes if options.buckets else longest)
@@ -85,7 +91,7 @@ def plan_budget(request: Request, batch_size: int) -> Budget:
         shuffle_records -= 2 * pool_batches * batch_size
 
     delivered = _delivered_bytes(request, record_bytes)
-    if options.cache and "image" in request.features:
+    if options.cache and request.pictures.keys() - {"mask"}:
         record_bytes = max(record_bytes, delivered)
     # A batch in the making holds its records, their parsed copy, and its output twice over.
     making, made = batch_size * 2 * (record_bytes + delivered), batch_size * delivered

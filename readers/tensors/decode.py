@@ -6,14 +6,16 @@ import tensorflow as tf
 
 from ..format.features import Feature, plain_feature
 from ..format.transform import Batch
+from ..ops.crops import draw_crops
 from ..request import Request
+from .annotations import decode_annotations
 from .images import decode_pictures
 from .transform import scale, unpad
 
 
 def _spec(name: str, feature: Feature) -> Any:
-    if feature.is_packed:
-        return tf.io.FixedLenFeature([], tf.string)
+    if feature.is_packed:  # No instances may be no string at all.
+        return tf.io.FixedLenFeature([], tf.string, "" if feature.belongs_to else None)
     if feature.form != "fixed" or feature.companion(name):
         return tf.io.RaggedFeature(tf.as_dtype(feature.dtype))
     # An integer that no example should lack gets no stand-in, so that its absence is an error.
@@ -82,16 +84,23 @@ def _column(request: Request, name: str, parsed: Any) -> tuple[Any, Any]:
 
 def parse_batch(request: Request, records: Any) -> Batch:
     features = request.features | (
-        {"image_shape": plain_feature("shape")} if request.pictures else {}
+        {"image_shape": plain_feature("shape")} if request.is_cropped else {}
     )
-    specs = {name: _spec(name, feature) for name, feature in features.items()}
-    return tf.io.parse_example(records, specs) if specs else {}
+    keys = {name: feature.key or name for name, feature in features.items()}
+    specs = {keys[name]: _spec(name, feature) for name, feature in features.items()}
+    parsed = tf.io.parse_example(records, specs) if specs else {}
+    return {name: parsed[key] for name, key in keys.items()}
 
 
 def decode_parsed(request: Request, parsed: Batch, draws: Any) -> Batch:
-    batch = decode_pictures(request, parsed, draws) if request.pictures else {}
+    batch, crops = {}, None
+    if request.is_cropped:
+        crops = draw_crops(tf, tf.cast, request, parsed["image_shape"][:, :2], draws)
+        batch = decode_pictures(request, parsed, crops)
     for name, feature in request.features.items():
-        if name not in batch:
+        if feature.belongs_to == name:
+            batch |= decode_annotations(request, name, parsed, crops)
+        elif name not in batch and not feature.belongs_to:
             batch[name], extra = _column(request, name, parsed[name])
             if extra_name := feature.companion(name):
                 batch[extra_name] = extra
@@ -99,7 +108,7 @@ def decode_parsed(request: Request, parsed: Batch, draws: Any) -> Batch:
 
 
 def decode_batch(request: Request, records: Any, draws: Any) -> Batch:
-    """`draws` are those of `crops`, where the batch has images or masks."""
+    """`draws` are those of `crops`, where anything is cropped."""
     batch = decode_parsed(request, parse_batch(request, records), draws)
     return {
         name: tf.ensure_shape(value, [records.shape[0], *value.shape[1:]])

@@ -16,13 +16,12 @@ from ..arrays.engine import Engine
 from ..arrays.remote import RemoteSource
 from ..format.transform import Batch
 from ..metadata import Metadata
-from ..ops.crops import DRAWS
+from ..ops.crops import DRAWS, draw_crops
 from ..order.budget import plan_engine
 from ..order.schedule import Schedule
 from ..request import Request
 from .callbacks import generated, numpy_function
 from .decode import decode_batch
-from .images import draw_crops
 
 _NO_TICKET = -1
 
@@ -86,15 +85,15 @@ class Indexed:
             parsed = self._parse(step, ticket)
             return [self._hold(parsed), parsed.sizes_px]
 
-        def second_half(step: np.ndarray, ticket: np.ndarray, *crops: np.ndarray) -> list[Any]:
-            return flat(step, self._engine.fill(self._held.pop(int(ticket)), *crops))
+        def second_half(step: np.ndarray, ticket: np.ndarray, crops: np.ndarray) -> list[Any]:
+            return flat(step, self._engine.fill(self._held.pop(int(ticket)), crops))
 
         types = [tf.int64, *(spec.dtype for spec in specs.values())]
-        if self._request.pictures:
+        if self._request.is_cropped:
             ticket, sizes = numpy_function(first_half, [step, ticket], [tf.int64] * 2)
             sizes = tf.ensure_shape(sizes, [None, 2])
-            crops = draw_crops(self._request, sizes, draw(tf.shape(sizes)[0]))
-            results = numpy_function(second_half, [step, ticket, *crops], types)
+            crops = draw_crops(tf, tf.cast, self._request, sizes, draw(tf.shape(sizes)[0]))
+            results = numpy_function(second_half, [step, ticket, crops], types)
         else:
             results = numpy_function(whole, [step, ticket], types)
         valid, *values = tf.nest.flatten(results)
