@@ -39,6 +39,7 @@ class Options:
     device: str | None = None
     memory_mb: float = 512
     box_format: str | None = None
+    batch_seconds: float | None = None
 
 
 OPTION_NAMES = tuple(field.name for field in fields(Options))
@@ -85,6 +86,10 @@ def _check_choices(options: Options) -> None:
         raise OptionError("augment should be a function of a batch and a seed.")
     if not isinstance(options.memory_mb, Real) or not 0 < options.memory_mb < 2**40:
         raise OptionError(f"memory_mb should be a number above 0, not {options.memory_mb!r}.")
+    seconds = options.batch_seconds
+    is_number = isinstance(seconds, Real) and not isinstance(seconds, bool)
+    if seconds is not None and not (is_number and 0 < seconds < 2**31):
+        raise OptionError(f"batch_seconds should be a number above 0, not {seconds!r}.")
     if not isinstance(options.device, str | None):
         raise OptionError(f'device should be a name such as "/gpu:0", not {options.device!r}.')
 
@@ -92,7 +97,7 @@ def _check_choices(options: Options) -> None:
 def _check_together(options: Options) -> None:
     if options.start_step and options.epochs is not None:
         raise OptionError("start_step counts the steps of an endless dataset: pass epochs=None.")
-    if options.host[1] > 1 and options.remainder == "keep":
+    if options.host[1] > 1 and options.remainder == "keep" and not options.batch_seconds:
         raise OptionError(
             'Several hosts must take equal steps: pass remainder="drop" to train, '
             'or remainder="pad" to count every example.'
@@ -101,6 +106,11 @@ def _check_together(options: Options) -> None:
         raise OptionError("balance and weights together correct the imbalance twice. Pass one.")
     if options.balance is not None and options.buckets:
         raise OptionError("buckets would sort the classes out of balanced batches. Pass one.")
+    if options.batch_seconds and (options.balance is not None or options.buckets):
+        raise OptionError(
+            "batch_seconds chooses each batch's clips by their length, so it cannot go with "
+            "balance or buckets. Pass one."
+        )
 
 
 def _image_size(value: Any) -> tuple[int, int] | None:
@@ -150,13 +160,14 @@ def parse_options(given: Mapping[str, Any], allowed: Collection[str] = OPTION_NA
     _check_choices(options)
     index, count = _pair("host", options.host, "(this host's index, the number of hosts)")
     count = whole_number("The number of hosts", count, 1)
+    needs_index = options.balance is not None or options.batch_seconds
     options = replace(
         options,
         epochs=None if options.epochs is None else whole_number("epochs", options.epochs, 1),
         seed=whole_number("seed", options.seed, -(2**63), 2**64 - 1),
         start_step=whole_number("start_step", options.start_step, 0),
         host=(whole_number("The host's index", index, 0, count - 1), count),
-        order="indexed" if options.balance is not None else options.order,
+        order="indexed" if needs_index else options.order,
         buckets=_buckets(options.buckets),
         features=None if options.features is None else as_names("features", options.features),
         supervised=_supervised(options.supervised),

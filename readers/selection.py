@@ -63,7 +63,7 @@ def _weighting(
             return None, None
         # Keras would spread a weight for each example over a mask's columns.
         name, weights = "mask", [1.0] * 2 ** features["mask"]["bits"]
-    elif features.get("box_labels", {}).get("type") == "box_labels":
+    elif features.get("box_labels", {}).get("type") == "box_labels" and "mask" not in features:
         if options.supervised:
             raise OptionError(
                 "Keras takes one weight for each example, and these are for each box. Leave out "

@@ -1,5 +1,6 @@
 """Checks every byte of a dataset against its manifest, and the manifest against itself."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -10,43 +11,103 @@ import numpy as np
 from .errors import DatasetError
 from .format.edits import find_edit
 from .format.example import decode_example
+from .format.features import features_of
 from .format.framing import REMEDY
 from .format.manifest import MANIFEST_FILE, Manifest, read_manifest
-from .format.shards import Shard, list_shards, load_index, naming, stat_shard, stream_records
+from .format.shards import (
+    Shard,
+    list_shards,
+    load_index,
+    naming,
+    not_as_described,
+    stat_shard,
+    stream_records,
+)
 from .format.side_files import find_damage, side_files
 from .io import Folder
 
 _LABELS = frozenset({"label", "labels"})
 
 
-def _labels_of(record: bytes, shard: Shard) -> tuple[int, list[int]]:
-    """The record's single label or -1, and all classes that it counts for."""
-    try:
-        found = decode_example(record, _LABELS)
-    except DatasetError as error:
-        raise DatasetError(f"{shard.path}: {error}. {REMEDY}") from None
-    label, labels = (
-        [value for value in found.get(name, ()) if isinstance(value, int)]
-        for name in ("label", "labels")
-    )
-    return (label[0] if label else -1), (labels if "labels" in found else label)
+class _Counts:
+    """Of one split's records."""
+
+    def __init__(self, manifest: Manifest) -> None:
+        features = features_of(manifest["features"])
+        self._annotations = {name: f for name, f in features.items() if f.belongs_to}
+        has_masks = any(f.geometry == "masks" for f in self._annotations.values())
+        self._names = _LABELS.union(self._annotations, ["image_shape"] * has_masks)
+        self._classes = len(manifest["classes"])
+        # With masks, the manifest counts the classes that they show.
+        self._has_classes = bool(
+            _LABELS & features.keys() or (self._annotations and "mask" not in features)
+        )
+        self._examples: Counter[int] = Counter()
+        self._annotated: Counter[int] = Counter()
+
+    def add(self, record: bytes, shard: Shard) -> int:
+        """Returns the record's single label, or -1."""
+        try:
+            found = decode_example(record, self._names)
+        except DatasetError as error:
+            raise DatasetError(f"{shard.path}: {error}. {REMEDY}") from None
+        annotated = []
+        for name, feature in self._annotations.items():
+            if not self._fits(name, found):
+                raise not_as_described(shard.path, f"the values of {name}")
+            annotated += _ints(found, name) if feature.holds_classes else []
+        self._annotated.update(annotated)
+        label = _ints(found, "label")
+        self._examples.update(
+            _ints(found, "labels") if "labels" in found else label or {*annotated}
+        )
+        return label[0] if label else -1
+
+    def _fits(self, name: str, found: Mapping[str, Any]) -> bool:
+        feature, values = self._annotations[name], found.get(name, [])
+        owner = self._annotations[feature.belongs_to or name]
+        count = len(found.get(feature.belongs_to or name, ())) // owner.channels
+        if feature.is_packed:
+            runs = b"".join(value for value in values if isinstance(value, bytes))
+            pixels = count * math.prod(_ints(found, "image_shape")[:2])
+            return len(runs) % 4 == 0 and int(np.frombuffer(runs, "<u4").sum()) == pixels
+        if feature.dtype == "int64":
+            limit = 2 if feature.is_flag else self._classes
+            return len(values) == count == sum(0 <= n < limit for n in _ints(found, name))
+        if len(values) != count * feature.channels:
+            return False
+        if feature.max_count is not None and count > feature.max_count:
+            return False
+        return not len(values) or (isinstance(values, np.ndarray) and np.isfinite(values).all())
+
+    def disagreement(self, split: Mapping[str, Any]) -> str | None:
+        """Which of a split's counts are not those of its records."""
+        compared = {"annotation_counts": self._annotated}
+        compared |= {"class_counts": self._examples} if self._has_classes else {}
+        for key, found in compared.items():
+            listed = Counter(dict(enumerate(split.get(key) or ())))
+            if listed and listed + Counter({-1: found[-1]}) != found:
+                return key.replace("_", " ")
+        return None
 
 
-def _read_shard(shard: Shard, class_counts: Counter[int]) -> tuple[list[int], list[int]]:
+def _ints(found: Mapping[str, Any], name: str) -> list[int]:
+    return [value for value in found.get(name, ()) if isinstance(value, int)]
+
+
+def _read_shard(shard: Shard, counts: _Counts) -> tuple[list[int], list[int]]:
     """The length and label of each record."""
     lengths, labels = [], []
     for record in stream_records(replace(shard, stat=stat_shard(shard))):
-        label, classes = _labels_of(record, shard)
         lengths.append(len(record))
-        labels.append(label)
-        class_counts.update(classes)
+        labels.append(counts.add(record, shard))
     return lengths, labels
 
 
-def _check_shard(shard: Shard, class_counts: Counter[int]) -> list[str]:
+def _check_shard(shard: Shard, counts: _Counts) -> list[str]:
     problems = []
     try:
-        lengths, labels = _read_shard(shard, class_counts)
+        lengths, labels = _read_shard(shard, counts)
     except DatasetError as error:
         problems.append(str(error))
     try:
@@ -58,13 +119,6 @@ def _check_shard(shard: Shard, class_counts: Counter[int]) -> list[str]:
     ):
         problems.append(f"{shard.index_path}: disagrees with the records of {shard.file}. {REMEDY}")
     return problems
-
-
-def _counts_agree(manifest: Manifest, split: str, found: Counter[int]) -> bool:
-    listed = manifest["splits"][split].get("class_counts")
-    if not listed or not _LABELS & manifest["features"].keys():
-        return True
-    return Counter(dict(enumerate(listed))) + Counter({-1: found[-1]}) == found
 
 
 def _check_side_file(folder: Folder, name: str, manifest: Manifest) -> list[str]:
@@ -91,14 +145,14 @@ def verify(
     edit = find_edit(manifest)
     problems: list[str] = []
     for split in manifest["splits"]:
-        class_counts: Counter[int] = Counter()
+        counts = _Counts(manifest)
         before = len(problems)
         for shard in list_shards(folder, manifest, [split]):
-            problems += _check_shard(shard, class_counts)
+            problems += _check_shard(shard, counts)
             if on_shard:
                 on_shard(shard.file)
-        if len(problems) == before and not _counts_agree(manifest, split, class_counts):
-            edit = f"the class counts of {split} are not those of its records"
+        if len(problems) == before and (wrong := counts.disagreement(manifest["splits"][split])):
+            edit = f"the {wrong} of {split} are not those of its records"
     for name in side_files(manifest):
         problems += _check_side_file(folder, name, manifest)
     if edit:

@@ -10,7 +10,6 @@ from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from itertools import pairwise, starmap
-from typing import Any
 
 import numpy as np
 
@@ -36,7 +35,7 @@ _LIST_KINDS = {"bytes": fields.BYTES_LIST, "int": fields.INT_LIST, "float": fiel
 
 def open_source(data: Metadata, request: Request) -> Source:
     if request.options.cache:
-        key = request.splits, request.options.cache
+        key = tuple(shard.file for shard in request.shards), request.options.cache
         if key not in data._caches:
             data._caches[key] = (MemoryCache if key[1] is True else FolderCache)(request)
         return data._caches[key]

@@ -88,7 +88,7 @@ def fill_pictures(
     out: np.ndarray,
     rows: range,
 ) -> None:
-    """Fills `rows` of the batch `out`. `layout` has each picture's size, then its row of `draw_crops`.
+    """Fills `rows` of the batch `out`. `layout` has each picture's size and row of `draw_crops`.
 
     It changes the JPEGs of those rows, so they must be this batch's own copy.
     """

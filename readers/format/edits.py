@@ -113,6 +113,8 @@ def _figures(split: Mapping[str, Any], manifest: Manifest) -> dict[str, Any]:
         return figures | of_pixels(counts("pixel_counts"))
     if "labels" in manifest["features"]:
         return figures | of_several_labels(stored, split["examples"])
+    if "annotation_counts" in split:
+        return figures | of_one_label(counts("annotation_counts"))
     return figures | of_one_label(stored) | {"unlabelled": split["examples"] - int(stored.sum())}
 
 

@@ -51,6 +51,14 @@ def bytes_entry(name: str, value: bytes) -> bytes:
     return _entry_header(name, _BYTES_LIST, len(value)) + value
 
 
+def bytes_list_entry(name: str, values: Iterable[bytes]) -> bytes:
+    content = b"".join([_field_header(_FIRST, len(value)) + value for value in values])
+    key = name.encode()
+    feature = _field_header(_BYTES_LIST, len(content)) + content
+    entry = _field_header(_FIRST, len(key)) + key + _field_header(_SECOND, len(feature)) + feature
+    return _field_header(_FIRST, len(entry)) + entry
+
+
 def ints_entry(name: str, values: Iterable[int]) -> bytes:
     """Values are int64; those from 2**63 to 2**64 - 1 read back as negative."""
     packed = b"".join([_varint(int(value) & 0xFFFFFFFFFFFFFFFF) for value in values])

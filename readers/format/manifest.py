@@ -56,6 +56,8 @@ class SplitEntry(_ReadSplit, total=False):
     source_share: float
     source_class_counts: list[int]
     source_annotation_counts: list[int]
+    backgrounds: int
+    source_backgrounds: int
     class_shares: list[float]
     source_class_shares: list[float]
     imbalance_ratio: float | None
@@ -140,7 +142,7 @@ def target_feature(manifest: Manifest) -> str | None:
     features = manifest["features"]
     if has_pair(features):
         return "pair"
-    usual = ("boxes", "mask", "labels", "label")
+    usual = ("mask", "boxes", "labels", "label")
     return next((name for name in usual if features.get(name, {}).get("type") == name), None)
 
 

@@ -61,11 +61,14 @@ def joint_statistics(splits: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
 
     examples, counts = sum(split["examples"] for split in splits), total("class_counts")
     joint = {"examples": examples, **of_counts(counts, total("source_class_counts"))}
+    for key in splits[0].keys() & {"annotation_counts", "source_annotation_counts"}:
+        joint[key] = total(key).tolist()
     if "pixel_counts" in splits[0]:
         return joint | of_pixels(total("pixel_counts"))
     if "positive" in (splits[0].get("class_weights") or {}):
         return joint | of_several_labels(counts, examples)
-    return joint | of_one_label(counts)
+    # With boxes, a weight is that of a box.
+    return joint | of_one_label(np.array(joint.get("annotation_counts", counts), np.int64))
 
 
 def ratio(above: Any, below: Any) -> np.ndarray:

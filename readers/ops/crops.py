@@ -86,7 +86,7 @@ def draw_crops(
 
 
 def scaled_layout(xp: ModuleType, layout: Any, scale: tuple[int, int]) -> Any:
-    """For a picture with that `Feature.scale`. Sizes may precede the nine numbers of `draw_crops`."""
+    """For a picture with that `Feature.scale`. Sizes may precede a row of `draw_crops`."""
     if scale == (1, 1):
         return layout
     is_flip = np.arange(layout.shape[1])[::-1] == 4

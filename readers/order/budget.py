@@ -47,7 +47,8 @@ class EngineBudget:
 
 def _record_bytes(request: Request) -> int:
     stored = sum(shard.record_bytes for shard in request.shards)
-    return stored // max(1, request.examples) + _RECORD_OVERHEAD_BYTES
+    records = sum(shard.examples for shard in request.shards)
+    return stored // max(1, records) + _RECORD_OVERHEAD_BYTES
 
 
 def _delivered_bytes(request: Request, record_bytes: int) -> int:

@@ -5,7 +5,7 @@ from typing import Any
 import tensorflow as tf
 
 from ..format.features import Feature
-from ..format.framing import REMEDY
+from ..format.shards import not_as_described
 from ..format.transform import Batch
 from ..ops.objects import follow_crops
 from ..request import Request
@@ -13,7 +13,7 @@ from ..request import Request
 
 def _checked(request: Request, fits: Any, cause: str) -> Any:
     """A context whose operations run only if all of `fits` holds."""
-    message = f"{request.folder.root}: a record is not as the manifest describes: {cause}. {REMEDY}"
+    message = str(not_as_described(request.folder.root, cause))
     check = tf.raw_ops.Assert(condition=tf.reduce_all(fits), data=[tf.constant(message)])
     return tf.control_dependencies([check])
 

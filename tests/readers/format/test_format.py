@@ -151,7 +151,7 @@ def test_a_manifest_with_any_value_replaced_parses_or_raises_our_error():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda text: text.replace('"format_version": 1', '"format_version": 2'), "Upgrade"),
+        (lambda text: text.replace('"format_version": 1', '"format_version": 3'), "Upgrade"),
         (lambda text: text.replace('"train-00000', '"../train-00000'), r"shards\[0\].file"),
         (lambda text: text[:-20], "not valid JSON"),
         (lambda text: "[" * 100_000, "not valid JSON"),
