@@ -9,6 +9,7 @@ from typing import Any
 from beam_jobs.cli.table import table
 from beam_jobs.dataset.skipped import SKIPPED_FILE
 from beam_jobs.report import REPORT_FILE
+from beam_jobs.report.annotations import duration, overlap_remark, totals, words_for
 from beam_jobs.wording import counted, printable, printable_lines, sized
 from readers.errors import DatasetError
 from readers.format.manifest import MANIFEST_FILE, Manifest, main_split, target_feature
@@ -27,6 +28,7 @@ def of_build(manifest: Manifest, out: str, seconds: float, decoded: int | None) 
     return _paragraphs(
         [f"Built {printable(out)} in {seconds:,.1f} s: {_headline(manifest)}"],
         _counts(manifest, _CLASSES_IN_BRIEF),
+        _annotations(manifest, _CLASSES_IN_BRIEF),
         _inputs(manifest, out) + _changes(manifest, decoded),
         _notices(manifest),
         [*_report(manifest, out), "Read it:", *(f"  {line}" for line in reading(manifest, out))],
@@ -55,6 +57,7 @@ def _in_full(manifest: Manifest, out: str) -> str:
     return _paragraphs(
         [f"{printable(out)}: {_headline(manifest)}"],
         _counts(manifest, _CLASSES_IN_FULL),
+        _annotations(manifest, _CLASSES_IN_FULL),
         _balance(manifest),
         _shares(manifest),
         _weights(manifest),
@@ -87,6 +90,9 @@ def _headline(manifest: Manifest) -> str:
     examples = counted(sum(split["examples"] for split in splits), f"{manifest['kind']} example")
     classes = f", {counted(len(manifest['classes']), 'class')}" if manifest["classes"] else ""
     size = sized(sum(shard["bytes"] for shard in shards))
+    if words := words_for(manifest):
+        count = sum(sum(split["annotation_counts"]) for split in splits)
+        examples += f", {counted(count, words.one, words.several)}"
     return f"{examples}{classes}, {counted(len(shards), 'shard')}, {size}"
 
 
@@ -95,9 +101,8 @@ def _shown_classes(manifest: Manifest, limit: int) -> list[int | None]:
     numbers = range(len(manifest["classes"]))
     if len(numbers) <= limit:
         return list(numbers)
-    counts = [split["source_class_counts"] for split in manifest["splits"].values()]
-    totals = [sum(of_class) for of_class in zip(*counts, strict=True)]
-    ranked = sorted(numbers, key=lambda number: -totals[number])
+    counts = totals(manifest, "source_class_counts")
+    ranked = sorted(numbers, key=lambda number: -counts[number])
     return [*ranked[: limit // 2], None, *ranked[-(limit // 2) :]]
 
 
@@ -117,19 +122,48 @@ def _shortened(name: str) -> str:
 
 def _counts(manifest: Manifest, limit: int) -> list[str]:
     splits = manifest["splits"].values()
-    columns = [
-        [
-            f"{after:,}" if before == after else f"{before:,} -> {after:,}"
-            for before, after in zip(s["source_class_counts"], s["class_counts"], strict=True)
-        ]
-        for s in splits
-    ]
+    columns = _count_columns(manifest, "class_counts")
     sources = [split.get("source_examples", split["examples"]) for split in splits]
     rows = [["", *manifest["splits"]], *_class_rows(manifest, limit, columns)]
+    if words := words_for(manifest):
+        rows[0][0] = words.examples
+        rows.append(
+            [words.empty, *(_change(s["source_backgrounds"], s["backgrounds"]) for s in splits)]
+        )
     rows.append(["examples", *(f"{split['examples']:,}" for split in splits)])
     rows.append(["share of sources", *(f"{count / sum(sources):.1%}" for count in sources)])
     rows.append(["shards", *(f"{len(split['shards']):,}" for split in splits)])
     return table(rows)
+
+
+def _count_columns(manifest: Manifest, key: str) -> list[list[str]]:
+    splits: Collection[Mapping[str, Any]] = manifest["splits"].values()
+    return [list(map(_change, split[f"source_{key}"], split[key])) for split in splits]
+
+
+def _change(before: int, after: int) -> str:
+    return _before_and_after(before, after, form=",")
+
+
+def _annotations(manifest: Manifest, limit: int) -> list[str]:
+    if not (words := words_for(manifest)):
+        return []
+    splits: Collection[Mapping[str, Any]] = manifest["splits"].values()
+    titles, columns = (
+        [words.several, *manifest["splits"]],
+        _count_columns(manifest, "annotation_counts"),
+    )
+    sums = [
+        _change(sum(s["source_annotation_counts"]), sum(s["annotation_counts"])) for s in splits
+    ]
+    audio = []
+    if seconds := totals(manifest, "source_event_durations_s"):
+        titles.append("duration")
+        columns.append(list(map(duration, seconds)))
+        sums.append(duration(sum(seconds)))
+        whole = duration(sum(split["source_duration_s"] for split in splits))
+        audio = [f"Audio: {whole}, before thinning and copies. {overlap_remark(manifest)}".strip()]
+    return [*table([titles, *_class_rows(manifest, limit, columns), ["all", *sums]]), *audio]
 
 
 def _balance(manifest: Manifest) -> list[str]:
@@ -171,6 +205,8 @@ def _media(manifest: Manifest) -> list[str]:
         lines.append(f"  formats: {', '.join(f'{name} ({n:,})' for name, n in formats.items())}")
     if "silent" in statistics:
         lines.append(f"  {statistics['silent']:,} silent, {statistics['clipped']:,} clipped")
+    if "non_finite" in statistics:
+        lines.append(f"  {counted(statistics['non_finite'], 'NaN or infinite value')}")
     if near := statistics.get("near_duplicates"):
         pairs = counted(near["total"], "near-duplicate pair")
         lines.append(f"  {pairs}, {near['spanning_splits']:,} across splits")
@@ -205,7 +241,8 @@ def _weights(manifest: Manifest) -> list[str]:
         if key in split:
             columns[title] = [format(value, form) for value in split[key]]
     rows = [["", *columns], *_class_rows(manifest, _CLASSES_IN_FULL, list(columns.values()))]
-    return [f"Class weights of {name}, as stored:", *table(rows)]
+    unit = " for each box" * ("annotation_counts" in split and "effective_number" in weights)
+    return [f"Class weights of {name}{unit}, as stored:", *table(rows)]
 
 
 def _features(manifest: Manifest) -> list[str]:

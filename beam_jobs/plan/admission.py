@@ -3,6 +3,7 @@
 import math
 import re
 from collections import Counter
+from collections.abc import Callable
 from typing import cast
 
 import numpy as np
@@ -14,6 +15,7 @@ from beam_jobs.media.sniff import NOT_READ
 from beam_jobs.model import Kind, Status
 from beam_jobs.plan import columns
 from beam_jobs.plan.ledger import Ledger
+from beam_jobs.plan.runs import count_distinct
 from beam_jobs.recipe import Recipe
 from beam_jobs.wording import counted
 
@@ -56,18 +58,36 @@ def require_inputs(ledger: Ledger) -> None:
         )
 
 
-def require_one_channel_count(ledger: Ledger, recipe: Recipe) -> None:
-    """Deep images are stored with the channels that they have, and a batch needs one count."""
-    if recipe.image.dtype == "uint8":
-        return
-    channels = columns.lengths(ledger.rows["sums"])[ledger.first_row]
-    usual = int(np.bincount(channels[ledger.kept]).argmax())
-    for input_ in np.flatnonzero(ledger.kept & (channels != usual)).tolist():
-        ledger.reject(
-            input_,
-            f"it has {counted(int(channels[input_]), 'channel')}, and the others have {usual}: "
-            "choose channels that all have with image.bands",
+def reject_odd_shapes(ledger: Ledger, recipe: Recipe) -> None:
+    """Deep images keep their channels, and pairs their scale. A batch needs one of each."""
+    if recipe.image.dtype != "uint8":
+        channels = columns.lengths(ledger.rows["sums"])[ledger.first_row]
+        _reject_minority(
+            ledger,
+            channels,
+            lambda own, usual: (
+                f"it has {counted(int(own), 'channel')}, and the others have "
+                f"{usual}: choose channels that all have with image.bands"
+            ),
         )
+    if recipe.columns.pair:
+        _reject_minority(
+            ledger,
+            ledger.numbers("pair_scale"),
+            lambda own, usual: (
+                f"its pair's sides are {own:.3g} times its own, and the others' "
+                f"{usual:.3g} times: resize it, or build a dataset for each scale"
+            ),
+        )
+
+
+def _reject_minority(
+    ledger: Ledger, values: np.ndarray, reason: Callable[[float, float], str]
+) -> None:
+    distinct, counts = count_distinct(values[ledger.kept])
+    usual = distinct[counts.argmax()]
+    for input_ in np.flatnonzero(ledger.kept & (values != usual)).tolist():
+        ledger.reject(input_, reason(values[input_], usual))
 
 
 def check_rejections(ledger: Ledger, recipe: Recipe) -> None:

@@ -12,8 +12,8 @@ from beam_jobs.plan import columns
 from beam_jobs.plan.admission import (
     check_rejections,
     find_kind,
+    reject_odd_shapes,
     require_inputs,
-    require_one_channel_count,
     tell_of_unread_formats,
 )
 from beam_jobs.plan.classes import find_classes
@@ -104,7 +104,8 @@ def plan_dataset(
     """
     ledger = open_ledger(rows)
     kind = find_kind(ledger)
-    require_one_channel_count(ledger, recipe)
+    if kind == "image":
+        reject_odd_shapes(ledger, recipe)
     labelling = find_classes(ledger, recipe, previous.classes if previous else [], declared)
     check_rejections(ledger, recipe)
     tell_of_unread_formats(ledger)

@@ -105,7 +105,7 @@ def histogram(title: str, unit: str, data: dict[str, list]) -> Chart:
         kept = sorted(sorted(range(len(values)), key=lambda place: -counts[place])[:12])
         return bars(title, [f"{values[k]:,} {unit}" for k in kept], [counts[k] for k in kept])
     if len(counts) == 1:
-        is_exact = unit == "pixels" and edges[1] - edges[0] == 1
+        is_exact = unit in ("pixels", "boxes", "events") and edges[1] - edges[0] == 1
         name = f"{edges[0]:g}" if is_exact else f"about {edges[0]:g}"
         return bars(title, [f"{name} {unit.partition(' ')[0]}"], counts)
     margin = max(0, (6 - len(counts)) // 2)

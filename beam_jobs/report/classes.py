@@ -8,6 +8,7 @@ from jinja2.utils import htmlsafe_json_dumps
 
 from beam_jobs.media.palette import ACCENT, MUTED
 from beam_jobs.report import charts
+from beam_jobs.report.annotations import Words, duration, totals, words_for
 from beam_jobs.report.pages import clip
 from beam_jobs.wording import printable
 from readers.format.manifest import Manifest, main_split
@@ -32,14 +33,17 @@ def describe_classes(manifest: Manifest, searchable: bool) -> dict[str, Any] | N
         return None
     splits = dict(list(manifest["splits"].items())[:MOST_SPLITS])
     main = manifest["splits"][main_split(manifest)]
-    columns = _columns(splits, main_split(manifest), main)
-    totals = list(map(sum, zip(*(s["source_class_counts"] for s in splits.values()), strict=True)))
-    ranked = sorted(range(len(names)), key=lambda id_: -totals[id_])
+    words = words_for(manifest)
+    columns = _columns(splits, main_split(manifest), main, words)
+    if seconds := totals(manifest, "source_event_durations_s"):
+        columns.append(_Column("Duration", "in all", list(map(duration, seconds)), str))
+    counts = totals(manifest, "source_class_counts")
+    ranked = sorted(range(len(names)), key=lambda id_: -counts[id_])
     is_whole = len(names) <= _MOST_ROWS
     shown = list(range(len(names))) if is_whole else [*ranked[:_ENDS], None, *ranked[-_ENDS:]]
     groups = [column.group for column in columns]
     return {
-        "charts": _charts(names, splits, ranked, totals),
+        "charts": _charts(names, splits, ranked, counts, words),
         "groups": [(group, groups.count(group)) for group in dict.fromkeys(groups)],
         "titles": [column.title for column in columns],
         "rows": [
@@ -51,14 +55,20 @@ def describe_classes(manifest: Manifest, searchable: bool) -> dict[str, Any] | N
     }
 
 
-def _columns(splits: dict[str, Any], main_name: str, main: Mapping[str, Any]) -> list[_Column]:
-    group = "Masks that hold it" if "pixel_counts" in main else "Examples"
+def _columns(
+    splits: dict[str, Any], main_name: str, main: Mapping[str, Any], words: Words | None
+) -> list[_Column]:
+    examples = words.examples.capitalize() if words else "Examples"
+    groups = {"class_counts": "Masks that hold it" if "pixel_counts" in main else examples}
+    if words:
+        groups["annotation_counts"] = words.several.capitalize()
     columns = []
-    for name, split in splits.items():
-        before, after = split["source_class_counts"], split["class_counts"]
-        if before != after:
-            columns += [_Column(group, f"{name}, before", before)]
-        columns += [_Column(group, f"{name}, after" if before != after else name, after)]
+    for key, group in groups.items():
+        for name, split in splits.items():
+            before, after = split[f"source_{key}"], split[key]
+            if before != after:
+                columns += [_Column(group, f"{name}, before", before)]
+            columns += [_Column(group, f"{name}, after" if before != after else name, after)]
     if "pixel_counts" in main:
         columns.append(_Column("Pixels", main_name, main["pixel_counts"]))
     for scheme, weights in main.get("class_weights", {}).items():
@@ -67,25 +77,38 @@ def _columns(splits: dict[str, Any], main_name: str, main: Mapping[str, Any]) ->
 
 
 def _charts(
-    names: list[str], splits: dict[str, Any], ranked: list[int], totals: list[int]
+    names: list[str],
+    splits: dict[str, Any],
+    ranked: list[int],
+    sizes: list[int],
+    words: Words | None,
 ) -> list[charts.Chart]:
     made = []
     for name, split in list(splits.items())[:_MOST_CHARTS]:
-        before, after = split["source_class_counts"], split["class_counts"]
-        curves = {name: (ACCENT, after)}
-        if before != after:
-            curves = {f"{name}, before": (MUTED, before), f"{name}, after": (ACCENT, after)}
-        if len(names) > _MOST_BARS:
-            made.append(charts.ranked(f"{name}, on a log scale", curves))
-        else:
-            made += [charts.bars(title, names, c, fill) for title, (fill, c) in curves.items()]
+        made += _before_and_after(
+            names, f"{name}, {words.examples}" if words else name, split, "class_counts"
+        )
+        if words and name == next(iter(splits)):
+            made += _before_and_after(names, f"{name}, {words.several}", split, "annotation_counts")
         if "pixel_counts" in split and len(names) <= _MOST_BARS and name == "train":
             made.append(charts.bars(f"{name}, in pixels", names, split["pixel_counts"]))
     if len(names) > _MOST_BARS:
         for title, ids in [("Commonest", ranked[:_ENDS]), ("Rarest", ranked[-_ENDS:])]:
-            counts = [totals[id_] for id_ in ids]
+            counts = [sizes[id_] for id_ in ids]
             made.append(charts.bars(f"{title} in the source", [names[i] for i in ids], counts))
     return made
+
+
+def _before_and_after(
+    names: list[str], name: str, split: Mapping[str, Any], key: str
+) -> list[charts.Chart]:
+    before, after = split[f"source_{key}"], split[key]
+    curves = {name: (ACCENT, after)}
+    if before != after:
+        curves = {f"{name}, before": (MUTED, before), f"{name}, after": (ACCENT, after)}
+    if len(names) > _MOST_BARS:
+        return [charts.ranked(f"{name}, on a log scale", curves)]
+    return [charts.bars(title, names, counts, fill) for title, (fill, counts) in curves.items()]
 
 
 def _search_data(names: list[str], columns: list[_Column]) -> str | None:

@@ -7,6 +7,7 @@ from typing import Any
 
 from beam_jobs.recipe import Recipe
 from beam_jobs.report import charts, pages
+from beam_jobs.report.annotations import duration, overlap_remark, words_for
 from beam_jobs.report.classes import MOST_SPLITS, describe_classes
 from beam_jobs.report.gallery import PAGE_BYTES, Gallery, Read, draw_gallery, shown_mask_ids
 from beam_jobs.report.redaction import Redactor
@@ -25,6 +26,11 @@ _HISTOGRAMS = {
     "source_height_px": ("Height in the source", "pixels"),
     "width_px": ("Width as stored", "pixels"),
     "height_px": ("Height as stored", "pixels"),
+    "boxes_per_image": ("Boxes in an image", "boxes"),
+    "box_size_px": ("Size of a box: the root of its area, as stored", "pixels"),
+    "box_aspect_ratio": ("Aspect ratio of a box", "width / height"),
+    "events_per_example": ("Events in an example", "events"),
+    "event_duration_s": ("Duration of an event, within its example", "seconds"),
 }
 _STATUSES = {
     "kept": "are in the dataset",
@@ -87,6 +93,10 @@ def _page(
         more_notices=len(pressing[_MOST_NOTICES:]) + len(notes[_MOST_NOTICES:]),
         examples=sum(split["examples"] for split in splits),
         shards=[shard["bytes"] for split in splits for shard in split["shards"]],
+        words=words_for(manifest),
+        annotations=sum(sum(split.get("annotation_counts", ())) for split in splits),
+        audio=_audio(*splits),
+        overlap=overlap_remark(manifest),
         statuses=_STATUSES,
         skipped=[
             row | {"reason": redactor.text(row["reason"])} for row in chosen.get("skipped", ())
@@ -117,6 +127,15 @@ def _reading(manifest: Manifest) -> str:
     return f"{json.dumps(names[:-1], ensure_ascii=False)}, 32, shuffle=True"
 
 
+def _audio(*splits: Mapping[str, Any]) -> str:
+    seconds = sum(split.get("source_duration_s", 0) for split in splits)
+    return duration(seconds) if seconds else ""
+
+
+def _change(*counts: int) -> str:
+    return " → ".join(dict.fromkeys(map("{:,}".format, counts)))
+
+
 def _split(name: str, split: Mapping[str, Any]) -> dict[str, Any]:
     def span(key: str, format_: Any) -> str:
         values = [shard[key] for shard in split["shards"]]
@@ -128,6 +147,11 @@ def _split(name: str, split: Mapping[str, Any]) -> dict[str, Any]:
         "sources": split["source_examples"],
         "share": f"{split['source_share']:.1%}",
         "examples": split["examples"],
+        "backgrounds": _change(split.get("source_backgrounds", 0), split.get("backgrounds", 0)),
+        "annotations": _change(
+            sum(split.get("source_annotation_counts", ())), sum(split.get("annotation_counts", ()))
+        ),
+        "audio": _audio(split),
         "imbalance": " → ".join(dict.fromkeys(f"{r:,.2f}" if r else "–" for r in ratios)),
         "shards": len(split["shards"]),
         "each": span("examples", "{:,}".format),

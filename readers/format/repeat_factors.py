@@ -2,27 +2,26 @@
 
 This is repeat factor sampling, from LVIS (Gupta et al., 2019): a class in a share f of the examples
 has the factor max(1, sqrt(t / f)), and an example takes the largest among its classes. LVIS's fixed
-t of 0.001 does nothing to a set of under 1,000 examples, so t is the commonest class's share.
+t of 0.001 does nothing to a set of under 1,000 examples, so t is the classes' mean share,
+which on LVIS is of the same order.
 """
 
 import numpy as np
-
-# Classes that occur together cannot be made equally common, and trying multiplies the whole set.
-_POWER_FOR_UNIFORM = 0.5
 
 
 def class_factors(counts: np.ndarray, target: str | float | np.ndarray) -> np.ndarray:
     """Each class's factor, given how many examples have it. 0 without examples or without a share.
 
-    `target` is "uniform", a power of the counts, or each class's share. The factors would bring
-    classes that never occur together to these shares, and the least of them is 1.
+    "uniform" is LVIS's rule: classes that occur together cannot be made equally common, and trying
+    multiplies the whole set. For a power of the counts, or each class's share, the factors would
+    bring classes that never occur together to those shares, and the least of them is 1.
     """
-    sizes = np.maximum(counts, 1).astype(float)
-    if isinstance(target, np.ndarray):
-        wanted = target / sizes
-    else:
-        wanted = sizes ** ((_POWER_FOR_UNIFORM if isinstance(target, str) else target) - 1.0)
-    wanted[counts == 0] = 0
+    sizes, present = np.maximum(counts, 1).astype(float), counts > 0
+    if isinstance(target, str):
+        return present * np.maximum(np.sqrt(counts.sum() / max(present.sum(), 1) / sizes), 1)
+    wanted = present * (
+        target / sizes if isinstance(target, np.ndarray) else sizes ** (target - 1.0)
+    )
     return wanted / wanted[wanted > 0].min(initial=np.inf)
 
 

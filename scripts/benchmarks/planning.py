@@ -2,14 +2,18 @@
 
 python -m scripts.benchmarks.planning scale --rows 1000000 10000000 --classes 21000
 python -m scripts.benchmarks.planning groups --groups 200 1000
+python -m scripts.benchmarks.planning rare --coco instances_train2017.json
+python -m scripts.benchmarks.planning scale --rows 118000 --classes 80 --boxes 860000
 """
 
 import argparse
+import json
 import multiprocessing
 import resource
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -20,6 +24,8 @@ from beam_jobs.plan import columns, plan_dataset
 from beam_jobs.recipe import Recipe
 
 SHARES = np.array([0.8, 0.1, 0.1])
+
+DETECTION = {"columns": {"boxes": "objects"}, "source": {"duplicates": "keep"}}
 
 _CHUNK = 100_000
 _IN_EVERY_ROW = {
@@ -71,6 +77,83 @@ def simulate_rows(labels: np.ndarray, groups: np.ndarray | None, kind: str) -> p
     return pa.Table.from_batches(batches)
 
 
+def simulate_boxes(images: int, owners: np.ndarray, ids: np.ndarray) -> pa.Table:
+    """Rows in which image `owners[i]`, which ascend, has a box of class `ids[i]`."""
+    rows = simulate_rows(np.zeros(images, np.int32), None, "image")
+    names = columns.texts([f"n{id_:05}" for id_ in range(ids.max() + 1)])
+    widths, heights = np.random.default_rng(0).lognormal(3.5, 0.8, (2, len(ids))).astype("f4")
+    distinct = np.unique(np.stack([owners, ids]), axis=1)
+    for name, (rows_of, items) in {
+        "annotation_labels": (owners, names.take(ids)),
+        "labels": (distinct[0], names.take(distinct[1])),
+        "box_widths_px": (owners, widths),
+        "box_heights_px": (owners, heights),
+    }.items():
+        lists = columns.as_lists(rows_of, items, images)
+        rows = rows.set_column(rows.column_names.index(name), name, lists)
+    return rows
+
+
+def long_tail(images: int, boxes: int, classes: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each box's image and class. Classes follow Zipf's law, and come in runs within an image."""
+    rng = np.random.default_rng(seed)
+    prior, busy = 1 / np.arange(1, classes + 1) ** 1.3, rng.gamma(2, size=images)
+    owners = np.sort(rng.choice(images, boxes, p=busy / busy.sum()))
+    ids = rng.choice(classes, boxes, p=prior / prior.sum())
+    opens_run = (rng.random(boxes) < 0.5) | (np.diff(owners, prepend=-1) > 0)
+    return owners, ids[opens_run][np.cumsum(opens_run) - 1]
+
+
+def coco_boxes(path: Path) -> tuple[int, np.ndarray, np.ndarray]:
+    coco = json.loads(path.read_bytes())
+    number = {image["id"]: i for i, image in enumerate(coco["images"])}
+    boxes = sorted((number[box["image_id"]], box["category_id"]) for box in coco["annotations"])
+    owners, ids = np.array(boxes).T
+    return len(number), owners, ids
+
+
+def rare_class_misses(
+    owners: np.ndarray, ids: np.ndarray, held_out: np.ndarray, share: float
+) -> list[float]:
+    """Percentages: how far a rare class's share in validation lies from `share` on average, the
+    rare classes that are absent from it, and the images that it holds.
+
+    The rare classes are the rarer half of those that are in two images or more.
+    """
+    owners, ids = np.unique(np.stack([owners, ids]), axis=1)
+    counts, held = np.bincount(ids), np.bincount(ids, held_out[owners])
+    rare = (counts > 1) & (counts <= np.median(counts[counts > 1]))
+    miss = abs(held[rare] / counts[rare] - share).mean()
+    return [100 * miss, 100 * (held[rare] == 0).mean(), 100 * held_out.mean()]
+
+
+def against_random(images: int, owners: np.ndarray, ids: np.ndarray, seeds: int) -> np.ndarray:
+    """The mean `rare_class_misses` of our 80 / 20 splits, and of random ones."""
+    rows, results = simulate_boxes(images, owners, ids), []
+    for seed in range(seeds):
+        recipe = Recipe(seed=seed, split={"validation": 0.2, "test": 0}, **DETECTION)
+        ours = plan_dataset(rows, recipe).split_ids == 1
+        random = np.random.default_rng(seed).permutation(images) < round(0.2 * images)
+        results.append([rare_class_misses(owners, ids, held, 0.2) for held in (ours, random)])
+    return np.mean(results, axis=0)
+
+
+def compare_rare(coco: Path | None, seeds: int) -> None:
+    sets = {"COCO": coco_boxes(coco)} if coco else {}
+    for images, classes in [(2000, 200), (20_000, 1200)]:
+        sets[f"Zipf, {classes:,} classes"] = (images, *long_tail(images, 7 * images, classes, 0))
+    print(
+        "| Labels | Images | Miss | At random | Absent from validation | At random | Images in validation |"
+    )
+    print("|---" + "|---:" * 6 + "|")
+    for name, (images, owners, ids) in sets.items():
+        ours, random = against_random(images, owners, ids, seeds)
+        print(
+            f"| {name} | {images:,} | {ours[0]:.1f} | {random[0]:.1f} "
+            f"| {ours[1]:.0f}% | {random[1]:.0f}% | {ours[2]:.1f}% |"
+        )
+
+
 def skewed_groups(groups: int, classes: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """Each example's label and group. Group sizes are log-normal, and each favours few classes."""
     rng = np.random.default_rng(seed)
@@ -119,15 +202,20 @@ def compare_groups(sizes: list[int], classes: int, seeds: int) -> None:
             )
 
 
-def measure_scale(count: int, classes: int, kind: str, group_size: int) -> str:
+def measure_scale(count: int, classes: int, kind: str, group_size: int, boxes: int) -> str:
     """One line of the table. Peak memory is the whole process's, the simulated rows included."""
     rng = np.random.default_rng(0)
     prior = rng.lognormal(0, 1, classes)
     labels = rng.choice(classes, count, p=prior / prior.sum()).astype(np.int32)
     groups = rng.integers(max(count // group_size, 3), size=count) if group_size else None
-    rows = simulate_rows(labels, groups, kind)
+    if boxes:
+        rows, recipe = (
+            simulate_boxes(count, *long_tail(count, boxes, classes, 0)),
+            Recipe(**DETECTION),
+        )
+    else:
+        rows, recipe = simulate_rows(labels, groups, kind), Recipe()
     del labels, groups
-    recipe = Recipe()
     before = _peak_gb()
     started, cpu_started = time.perf_counter(), time.process_time()
     plan = plan_dataset(rows, recipe)
@@ -155,6 +243,10 @@ def main() -> None:
     scale.add_argument("--classes", type=int, default=21_000)
     scale.add_argument("--kind", choices=["audio", "image"], default="image")
     scale.add_argument("--group-size", type=int, default=0, help="mean rows in a group; 0: none")
+    scale.add_argument("--boxes", type=int, default=0, help="in all, in place of labels")
+    rare = commands.add_parser("rare", help="how near rare classes of boxes come to their shares")
+    rare.add_argument("--coco", type=Path, help="a COCO file of instances")
+    rare.add_argument("--seeds", type=int, default=5)
     grouped = commands.add_parser("groups", help="how near grouped splits come to their shares")
     grouped.add_argument("--groups", type=int, nargs="+", default=[200, 1000])
     grouped.add_argument("--classes", type=int, default=10)
@@ -163,12 +255,17 @@ def main() -> None:
     if args.command == "groups":
         compare_groups(args.groups, args.classes, args.seeds)
         return
+    if args.command == "rare":
+        compare_rare(args.coco, args.seeds)
+        return
     print("| Rows | Plan | CPU | Peak before | Peak | Statistics | Table of inputs | Peak after |")
     print("|---:" * 8 + "|")
     for count in args.rows:
         # A process for each size, since a process's peak memory never falls.
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            line = pool.submit(measure_scale, count, args.classes, args.kind, args.group_size)
+            line = pool.submit(
+                measure_scale, count, args.classes, args.kind, args.group_size, args.boxes
+            )
             print(line.result(), flush=True)
 
 

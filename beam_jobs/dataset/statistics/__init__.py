@@ -8,7 +8,12 @@ import pyarrow as pa
 
 from beam_jobs.dataset.statistics.annotations import annotation_histograms, overlap_s
 from beam_jobs.dataset.statistics.class_balance import describe_splits, recount
-from beam_jobs.dataset.statistics.media import count_formats, fit_normalization, histogram
+from beam_jobs.dataset.statistics.media import (
+    count_formats,
+    fit_normalization,
+    histogram,
+    weigh_finite,
+)
 from beam_jobs.dataset.statistics.shortcuts import find_shortcuts
 from beam_jobs.media.medium import Measured, medium_of
 from beam_jobs.model import Notice
@@ -16,7 +21,7 @@ from beam_jobs.plan import Plan, columns
 from beam_jobs.recipe import Recipe
 from beam_jobs.wording import counted
 
-__all__ = ["describe", "recount"]
+__all__ = ["describe", "recount", "weigh_finite"]
 
 
 def describe(rows: pa.Table, plan: Plan, recipe: Recipe) -> dict[str, Any]:

@@ -4,13 +4,14 @@ from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from beam_jobs.plan import Plan, columns
 from beam_jobs.plan.ledger import TRAIN
 
 _BINS = 24
 
-_Moments = tuple[int, np.ndarray, np.ndarray]
+_Moments = tuple[float, np.ndarray, np.ndarray]
 """A count of values, and each channel's mean and variance."""
 
 
@@ -20,10 +21,7 @@ def fit_normalization(rows: pa.Table, plan: Plan) -> dict[str, dict[str, list[fl
         fitted = plan.split_ids == plan.split_names.index(TRAIN)
     else:
         fitted = plan.split_ids >= 0
-    # A picture with no finite value says nothing of the others.
-    non_finite, counts = (columns.numbers(rows[name]) for name in ("non_finite", "count"))
-    fitted &= (non_finite == 0) | (non_finite < counts * columns.lengths(rows["sums"]))
-    del non_finite, counts
+    rows = weigh_finite(rows)
     normalization = {}
     for feature, prefix in [(plan.kind, ""), ("log_mel", "mel_")]:
         table = rows.select([f"{prefix}{name}" for name in ("count", "sums", "squares")])
@@ -34,6 +32,20 @@ def fit_normalization(rows: pa.Table, plan: Plan) -> dict[str, dict[str, list[fl
                 "std": _rounded(np.sqrt(np.maximum(variance, 0))),
             }
     return normalization
+
+
+def weigh_finite(rows: pa.Table) -> pa.Table:
+    """Scales each row's `count`, `sums` and `squares` to its share of finite values."""
+    if not pc.max(rows["non_finite"]).as_py():
+        return rows
+    counts, channels = columns.numbers(rows["count"]), columns.lengths(rows["sums"])
+    shares = 1 - columns.numbers(rows["non_finite"]) / np.maximum(counts * channels, 1)
+    owners = columns.owners(rows["sums"])
+    scaled = {"count": pa.array(counts * shares)}
+    for name in ("sums", "squares"):
+        items = columns.numbers(pc.list_flatten(rows[name])) * shares[owners]
+        scaled[name] = columns.as_lists(owners, items, len(rows))
+    return pa.table({name: scaled.get(name, rows[name]) for name in rows.column_names})
 
 
 def count_formats(rows: pa.Table, stored: np.ndarray) -> dict[str, int]:
@@ -100,7 +112,7 @@ def _pooled(counts: np.ndarray, means: np.ndarray, variances: np.ndarray) -> _Mo
     """Works on distances from the mean, which keeps a small spread about a large mean."""
     weights = (counts / counts.sum())[:, None]
     mean = means[0] + (weights * (means - means[0])).sum(axis=0)
-    return int(counts.sum()), mean, (weights * (variances + (means - mean) ** 2)).sum(axis=0)
+    return float(counts.sum()), mean, (weights * (variances + (means - mean) ** 2)).sum(axis=0)
 
 
 def _rounded(values: np.ndarray) -> list[float]:

@@ -13,11 +13,11 @@ def factors_of(examples, target):
     return repeat_factors(owners, ids, len(examples), target).tolist()
 
 
-def test_the_default_is_the_formula_of_lvis_with_the_commonest_class_as_threshold():
+def test_the_default_is_the_formula_of_lvis_with_the_mean_share_as_threshold():
     rng = np.random.default_rng(0)
     examples = [rng.zipf(1.8, rng.integers(6)).clip(max=30).tolist() for _ in range(500)]
     counts = Counter(id_ for ids in examples for id_ in set(ids))
-    threshold = max(counts.values()) / 500
+    threshold = counts.total() / len(counts) / 500
     of_class = {id_: max(1, sqrt(threshold / (count / 500))) for id_, count in counts.items()}
     expected = [max((of_class[id_] for id_ in ids), default=1) for ids in examples]
     assert factors_of(examples, "uniform") == pytest.approx(expected)
@@ -27,6 +27,7 @@ def test_the_default_is_the_formula_of_lvis_with_the_commonest_class_as_threshol
     ("target", "expected"),
     [
         (0, [1, 1, 1, 1, 4, 1]),
+        (0.5, [1, 1, 1, 1, 2, 1]),
         (1, [1, 1, 1, 1, 1, 1]),
         (np.array([2.0, 0, 1]), [1, 1, 1, 1, 2, 1]),
         (np.array([0.0, 1, 1]), [0, 0, 0, 0, 1, 1]),
