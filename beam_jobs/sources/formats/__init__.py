@@ -1,14 +1,19 @@
 """The layouts that a source can have, one to a module."""
 
+import copy
+import functools
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 from beam_jobs.errors import UsageError
 from beam_jobs.model import Input, Notice
 from beam_jobs.recipe import Recipe
+from beam_jobs.sources.formats.coco import Coco
 from beam_jobs.sources.formats.folders import Folders
 from beam_jobs.sources.formats.huggingface import HuggingFace
 from beam_jobs.sources.formats.kaldi import Kaldi
+from beam_jobs.sources.formats.labelme import Labelme
 from beam_jobs.sources.formats.lhotse import Lhotse
 from beam_jobs.sources.formats.librispeech import LibriSpeech
 from beam_jobs.sources.formats.nemo import Nemo
@@ -17,8 +22,12 @@ from beam_jobs.sources.formats.speech_commands import SpeechCommands
 from beam_jobs.sources.formats.table import TableFile
 from beam_jobs.sources.formats.tfrecord import TFRecords
 from beam_jobs.sources.formats.tiny_imagenet import TinyImageNet
+from beam_jobs.sources.formats.voc import Voc
 from beam_jobs.sources.formats.webdataset import WebDataset
+from beam_jobs.sources.formats.yolo import Yolo
 from beam_jobs.sources.names import as_utf8, quoted
+from beam_jobs.sources.objects.annotated import Annotated
+from beam_jobs.sources.objects.uses import other_layout, other_reading
 from beam_jobs.sources.parts import Part
 from beam_jobs.sources.source import Source
 from beam_jobs.sources.walk import Names, names_in
@@ -35,6 +44,10 @@ FORMATS: dict[str, type[Source]] = {
     "huggingface": HuggingFace,
     "webdataset": WebDataset,
     "tfrecord": TFRecords,
+    "coco": Coco,
+    "voc": Voc,
+    "yolo": Yolo,
+    "labelme": Labelme,
     # These take any file and any folder that no other format recognises.
     "table": TableFile,
     "folders": Folders,
@@ -52,9 +65,7 @@ def find_format(whole: Part, top: Names, recipe: Recipe, notices: list[Notice]) 
         )
     if asked != "auto":
         return plain if asked in _PLAIN else asked
-    found = [
-        n for n, format_ in FORMATS.items() if n not in _PLAIN and format_.recognises(whole, top)
-    ]
+    found = _recognised(whole, top, of_objects=False) or _of_objects(whole, top, recipe, notices)
     if len(found) > 1:
         keys = " or ".join(f'"{name}"' for name in found)
         raise UsageError(f"{path} fits more than one format. Set source.format to {keys}.")
@@ -65,6 +76,35 @@ def find_format(whole: Part, top: Names, recipe: Recipe, notices: list[Notice]) 
         )
         notices.append(Notice("note", "format", message))
     return found[0] if found else plain
+
+
+def _recognised(whole: Part, top: Names, *, of_objects: bool) -> list[str]:
+    return [
+        name
+        for name, format_ in FORMATS.items()
+        if name not in _PLAIN
+        and issubclass(format_, Annotated) == of_objects
+        and format_.recognises(whole, top)
+    ]
+
+
+def _of_objects(whole: Part, top: Names, recipe: Recipe, notices: list[Notice]) -> list[str]:
+    """Annotations often lie in a folder that is meant to be read for something else."""
+    # Each format looks into the same few folders.
+    files: Any = copy.copy(whole.files)
+    files.list_names = functools.cache(files.list_names)
+    found = _recognised(whole := replace(whole, files=files), top, of_objects=True)
+    if not found or whole.file:
+        return found
+    key = other_reading(recipe)
+    if not (why := f"the recipe sets {key}" if key else other_layout(whole, top, recipe)):
+        return found
+    message = (
+        f"{as_utf8(whole.root)} also holds annotations of objects, which are not read, since "
+        f'{why}. To read them, set source.format = "{found[0]}".'
+    )
+    notices.append(Notice("note" if key else "warning", "format", message))
+    return []
 
 
 def cut_into_parts(whole: Part, recipe: Recipe, notices: list[Notice]) -> list[Part]:
