@@ -41,7 +41,7 @@ class Clip:
     pair: np.ndarray | None = None
     """The target, shaped as `samples`."""
     min_overlap: float = 0.5
-    """What must be left of an event, as `events_within` counts it."""
+    """What must be left of an event, as `has_event` counts it."""
 
     def with_samples(self, samples: np.ndarray) -> "Clip":
         """For a change that moves nothing, and that the pair does not get."""
@@ -102,19 +102,23 @@ class Clip:
         return self.moved(TimeMap(frames, delay=-(max(end - frames, 0) // 2)))
 
 
+def has_event(start_s: float, end_s: float, duration_s: float, min_overlap: float) -> bool:
+    """Whether a clip from 0 to `duration_s` holds it, or shares `min_overlap` of the shorter."""
+    if start_s >= -ROUNDING_S and end_s <= duration_s + ROUNDING_S:
+        return True
+    overlap_s = min(end_s, duration_s) - max(start_s, 0)
+    least_s = min_overlap * min(end_s - start_s, duration_s)
+    return overlap_s > ROUNDING_S and overlap_s >= least_s - ROUNDING_S
+
+
 def events_within(
     events: np.ndarray, duration_s: float, min_overlap: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The events that a clip from 0 to `duration_s` has, clipped to it, and which those are.
-
-    It has one if they share `min_overlap` of the shorter of the two, and a point that lies in it.
-    """
-    clipped = events.clip(0, duration_s)
-    lengths, overlaps = events[:, 1] - events[:, 0], clipped[:, 1] - clipped[:, 0]
-    is_enough = overlaps >= min_overlap * np.minimum(lengths, duration_s) - ROUNDING_S
-    is_inside = np.abs(clipped - events).max(axis=1, initial=0) <= ROUNDING_S
-    kept = is_inside | (is_enough & (overlaps > ROUNDING_S))
-    return clipped[kept], kept
+    """The events that a clip has, clipped to it, and which those are."""
+    # A clip has few, for which a loop is quicker than arrays.
+    has = [has_event(start_s, end_s, duration_s, min_overlap) for start_s, end_s in events.tolist()]
+    kept = np.array(has, bool)
+    return events[kept].clip(0, duration_s), kept
 
 
 def power(samples: np.ndarray) -> float:

@@ -13,7 +13,7 @@ from beam_jobs.media.audio.spans import bounds
 from beam_jobs.media.medium import Converted, Outcomes, Skipped
 from beam_jobs.model import Input
 from beam_jobs.recipe import Recipe
-from readers.ops.clip import ROUNDING_S, events_within
+from readers.ops.clip import ROUNDING_S, has_event
 
 UNUSED = "no example has enough of it"
 """Why an event is dropped that has no fault of its own."""
@@ -87,30 +87,25 @@ class Annotator:
     def add_to(self, example: Converted, index: int, start: int, kept: range) -> None:
         """Its cut begins at frame `start`, and `kept` are the frames within it that are stored."""
         spec, timeline = self._recipe.audio, self._timelines[index]
-        rate_hz, first, stop = spec.sample_rate_hz, start + kept.start, start + kept.stop
-        near = np.array(
-            timeline.near(start / rate_hz - _SLACK_S, stop / rate_hz + 2 * _SLACK_S), int
-        )
-        events = np.empty((0, 2))
-        if len(near):
-            # An event is shorter than its table says if the recording ends first.
-            self._cutter.look_ahead(stop + (len(kept) if spec.window_s else 0))
-            times, is_in = self._in_segment(timeline.times[near], self._inputs[index], stop)
-            events, is_enough = events_within(
-                times[is_in] - first / rate_hz, len(kept) / rate_hz, self._recipe.events.min_overlap
-            )
-            near = near[is_in][is_enough]
-            timeline.is_taken[near] = True
-        example.features["events"] = stored = events.astype(np.float32).ravel()
-        measures = example.measures
-        measures.annotation_labels = tuple(timeline.events[at].label for at in near.tolist())
-        measures.event_durations_s = tuple((stored[1::2] - stored[::2]).tolist())
-        target = sorted(
-            zip(
-                stored[::2].tolist(), stored[1::2].tolist(), measures.annotation_labels, strict=True
-            )
-        )
-        measures.mask_hash = xxh3_64_intdigest(ascii(target).encode(), measures.mask_hash)
+        rate_hz, stop = spec.sample_rate_hz, start + kept.stop
+        from_s, duration_s = (start + kept.start) / rate_hz, len(kept) / rate_hz
+        # An event is shorter than its table says if the recording ends first.
+        self._cutter.look_ahead(stop + (len(kept) if spec.window_s else 0))
+        near = timeline.near(start / rate_hz - _SLACK_S, stop / rate_hz + 2 * _SLACK_S)
+        found = []
+        for at, start_s, end_s in self._in_segment(index, near, stop):
+            start_s, end_s = start_s - from_s, end_s - from_s
+            if has_event(start_s, end_s, duration_s, self._recipe.events.min_overlap):
+                timeline.is_taken[at] = True
+                end_s = min(max(0.0, end_s), duration_s)
+                found.append((min(max(0.0, start_s), end_s), end_s, timeline.events[at].label))
+        found.sort()
+        stored = np.array([time_s for event in found for time_s in event[:2]], np.float32)
+        example.features["events"], measures = stored, example.measures
+        measures.annotation_labels = labels = tuple([event[2] for event in found])
+        measures.event_durations_s = tuple([end_s - start_s for start_s, end_s, _ in found])
+        target = stored.tobytes() + ascii(labels).encode()
+        measures.mask_hash = xxh3_64_intdigest(target, measures.mask_hash)
 
     def with_corrections(self, outcomes: Outcomes) -> Outcomes:
         """Holds one example back to carry them, since only the recording's end settles them.
@@ -141,24 +136,31 @@ class Annotator:
             yield held
 
     def _in_segment(
-        self, times: np.ndarray, item: Input, stop: int
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Times clipped to the segment, and which are in it: a point only if it is before `stop`.
+        self, index: int, near: list[int], stop: int
+    ) -> Iterator[tuple[int, float, float]]:
+        """Those of `near` that are in the segment, clipped to it. A point must be before `stop`.
 
         The segment's own times decide, not its frames, whose rounding would let in a sliver of
         the event that ends where it starts.
         """
-        spec, (from_s, to_s) = self._recipe.audio, _segment(item)
+        item, events = self._inputs[index], self._timelines[index].events
+        rate_hz, (from_s, to_s) = self._recipe.audio.sample_rate_hz, _segment(item)
         file_s = self._cutter.duration_s or math.inf
-        first, last = bounds(item, spec)
+        first, last = bounds(item, self._recipe.audio)
         end = min(last or math.inf, self._cutter.frames or math.inf)
-        starts_s, ends_s = times.T
-        lasts = np.minimum(ends_s, min(to_s, file_s)) - np.maximum(starts_s, from_s) > ROUNDING_S
-        before_s = file_s + _SLACK_S if to_s >= file_s else to_s - ROUNDING_S
         if stop < end:
-            before_s = stop / spec.sample_rate_hz - ROUNDING_S
-        is_point = (starts_s == ends_s) & (starts_s >= from_s - ROUNDING_S) & (starts_s <= before_s)
-        return times.clip(first / spec.sample_rate_hz, end / spec.sample_rate_hz), lasts | is_point
+            latest_point_s = stop / rate_hz - ROUNDING_S
+        else:
+            latest_point_s = file_s + _SLACK_S if to_s >= file_s else to_s - ROUNDING_S
+        low_s, high_s = first / rate_hz, end / rate_hz
+        for at in near:
+            _, start_s, end_s, _ = events[at]
+            if start_s == end_s:
+                is_in = from_s - ROUNDING_S <= start_s <= latest_point_s
+            else:
+                is_in = min(end_s, to_s, file_s) - max(start_s, from_s) > ROUNDING_S
+            if is_in:
+                yield at, min(max(start_s, low_s), high_s), min(max(end_s, low_s), high_s)
 
 
 def _segment(item: Input) -> tuple[float, float]:

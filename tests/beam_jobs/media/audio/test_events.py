@@ -163,7 +163,7 @@ def test_events_follow_the_centre_crop_and_stay_put_in_padding():
     samples[72_000:80_000] = 1000
     events = table(("gone", 0, 3.5), ("half", 2, 4), ("step", 4.5, 5), ("all", 0, 10))
     example = converted(by_libsndfile(samples), recipe_with(duration_s=4), events=events)
-    assert events_of(example) == [("all", 0, 4), ("half", 0, 1), ("step", 1.5, 2)]
+    assert events_of(example) == [("half", 0, 1), ("all", 0, 4), ("step", 1.5, 2)]
     sound = np.flatnonzero(np.frombuffer(example.features["audio"], "<i2"))
     assert (sound[0], sound[-1] + 1) == (24_000, 32_000)
     assert corrections_of([example]) == [f"dropped: gone from 0 to 3.5 s (a.txt, line 1), {UNUSED}"]
