@@ -5,6 +5,10 @@ Values are as the source gives them. They are checked where the file is decoded.
 
 from typing import NamedTuple
 
+# How a correction ends whose cause is the recipe, and not the annotation.
+CUT_OFF = "has less than boxes.min_visible left in image.size_px"
+UNUSED = "no example has enough of it"
+
 
 class Rle(NamedTuple):
     """A mask as COCO writes it: runs down the columns, starting with a run of zeros."""

@@ -56,6 +56,10 @@ class Remark(IntFlag):
     """Its values fill little of the range that was scaled to 8 bits."""
     out_of_range = auto()
     mask_turned = auto()
+    boxes_unturned = auto()
+    """Its boxes were taken as drawn on the upright view, and would fit the file's pixels too."""
+    rounded = auto()
+    channels_first = auto()
 
 
 @dataclass(slots=True)
@@ -193,6 +197,8 @@ class Measures:
     """Each box or event that was changed, as "clipped: WHICH, WHY" or "dropped: WHICH, WHY"."""
     pair_hash: UInt64 = 0
     """Of the pair's file, and so equal for all examples that have this target."""
+    pair_scale: Float32 = 0.0
+    """The sides of a picture's pair, over its own."""
     non_finite: int = 0
     """How many stored values are NaN or infinite. `sums` and `squares` take the mean for them."""
 

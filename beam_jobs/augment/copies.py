@@ -44,7 +44,7 @@ def make_copies(
         media = drawn.mirrored() if mirrored else drawn
         features: dict[str, Any] = example.features
         if media is not original:  # Encoding it again could only lose.
-            features = features | medium.encode(media, features, recipe)
+            features = medium.encode(media, features, recipe)
         if draw and on_log_mel and recipe.audio.log_mel:
             log_mel = np.frombuffer(features["log_mel"], ("<f2", (recipe.audio.log_mel.bins,)))
             features = features | {"log_mel": _apply(on_log_mel, log_mel, rng, source).tobytes()}

@@ -9,6 +9,7 @@ from beam_jobs.augment.user_op import UserOp
 from beam_jobs.errors import UsageError
 from beam_jobs.model import Kind, Notice
 from beam_jobs.recipe import Recipe
+from beam_jobs.recipe.keypoints import can_mirror
 from readers.ops.op import Settings
 from readers.ops.table import Step, read_ops
 from readers.validation import Invalid
@@ -71,6 +72,9 @@ def _settings(recipe: Recipe) -> Settings:
         has_masks=bool(recipe.columns.mask),
         ignore_index=recipe.mask.ignore_index,
         find_sounds=partial(SoundFolder, recipe),
+        image_dtype=recipe.image.dtype,
+        has_boxes=bool(recipe.columns.boxes),
+        can_mirror=can_mirror(recipe.boxes),
     )
 
 

@@ -18,6 +18,7 @@ from readers.format.manifest import shard_file
 
 PLACED_COLUMNS = [
     *("source", "content_high", "content_low", "file_hash", "group", "split", "named_split"),
+    "pair_hash",
 ]
 
 _FROM_ROWS = [
@@ -75,21 +76,25 @@ def count_changes(
     compared = ["source", "file_hash", "label", "labels_hash"]
     if all(old_recipe.get(key) == recipe[key] for key in ("source", "columns")):
         compared += ["group", "named_split", "kept_hash"]
-    if all(old_recipe.get(key) == recipe[key] for key in ("audio", "image", "mask")):
+    if all(old_recipe.get(key) == recipe.get(key) for key in ("audio", "image", "mask", "boxes")):
         compared += ["content_low", "mask_hash"]
     compared = [
         name for name in compared if name not in _ADDED or pc.any(pc.is_valid(old[name])).as_py()
     ]
-    before, after = (
-        table.filter((pc.field("status") != "removed") & (pc.field("window") == 0))
-        for table in (old, new)
-    )
+    old, new = (table.filter(pc.field("status") != "removed") for table in (old, new))
+    before, after = (table.filter(pc.field("window") == 0) for table in (old, new))
+    changed = _without(after, before, compared).num_rows
+    if "mask_hash" in compared and old_recipe.get("events") == recipe.get("events"):
+        # An event that was edited may lie in any window.
+        edited = _without(new, old, ["source", "window", "mask_hash"])["source"]
+        others = after.filter(pc.invert(pc.is_in(after["source"], edited)))
+        changed = after.num_rows - others.num_rows + _without(others, before, compared).num_rows
     come, gone = _without(after, before, ["source"]), _without(before, after, ["source"])
     arrived, left = (Counter(filter(None, t["file_hash"].to_pylist())) for t in (come, gone))
     renamed = (arrived & left).total()
     return {
         "added": come.num_rows - renamed,
-        "changed": _without(after, before, compared).num_rows - come.num_rows,
+        "changed": changed - come.num_rows,
         "removed": gone.num_rows - renamed,
     } | ({"renamed": renamed} if renamed else {})
 
@@ -126,7 +131,8 @@ def read_catalog(out: str) -> pa.Table:
         for name in absent:
             type_ = pa.uint64() if name in _HASHES else row_schema().field(name).type
             table = table.append_column(name, pa.nulls(table.num_rows, type_))
-        return table
+        pairs = table["pair_hash"].fill_null(0)
+        return table.set_column(table.column_names.index("pair_hash"), "pair_hash", pairs)
     except (OSError, pa.ArrowException) as error:
         raise BuildError(
             f"{path}: cannot be read ({error}), and --update needs it to keep each source in its "

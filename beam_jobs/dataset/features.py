@@ -8,12 +8,13 @@ import pyarrow.compute as pc
 from beam_jobs.media.medium import medium_of
 from beam_jobs.plan import Plan
 from beam_jobs.recipe import Recipe
+from beam_jobs.workdir.model_garden import KEYS
 from readers.format.example import decode_entries
 
 
 def planned_features(rows: pa.Table, plan: Plan, recipe: Recipe) -> dict[str, dict[str, Any]]:
     """All but the shapes, which augmentation may change."""
-    used = rows.select(["stored_format", "kept"]).filter(plan.split_ids >= 0)
+    used = rows.select(["stored_format", "kept", "sums", "pair_scale"]).filter(plan.split_ids >= 0)
     features: dict[str, dict[str, Any]] = {
         "id": {"type": "int"},
         "source": {"type": "string"},
@@ -21,9 +22,17 @@ def planned_features(rows: pa.Table, plan: Plan, recipe: Recipe) -> dict[str, di
     }
     formats = sorted(pc.unique(used["stored_format"]).to_pylist())
     features |= medium_of(plan.kind).features(recipe, formats)
+    for entry in features.values():
+        if entry["type"] == "image":
+            entry["channels"] = len(used["sums"][0])
+    if recipe.columns.pair and (scale := used["pair_scale"][0].as_py()):
+        features["pair"]["scale"] = [max(round(scale), 1), max(round(1 / scale), 1)]
+    if recipe.shards.keys == "model_garden":
+        for name in features.keys() & KEYS:
+            features[name]["key"] = KEYS[name]
     if plan.label_ids.max(initial=-1) >= 0:
         features["label"] = {"type": "label"}
-    if plan.labels_ids is not None:
+    if plan.task == "labels":
         features["labels"] = {"type": "labels"}
     return features | _kept_features(used["kept"], recipe)
 

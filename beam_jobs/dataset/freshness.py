@@ -53,6 +53,8 @@ def _may_now_be_read(job: Job, old: Manifest, listing: Listing) -> bool:
                     pass
                 if item.mask_path:
                     item.open_mask().close()
+                if item.pair:
+                    item.pair.open().close()
                 return True
     return False
 

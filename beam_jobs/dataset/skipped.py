@@ -9,7 +9,7 @@ from collections.abc import Iterable
 SKIPPED_FILE = "skipped.csv"
 
 _PASSING = re.compile(
-    "(?:its mask .*: )?(?:cannot be read|missing: no such file)|cut short: the file shrank"
+    "(?:its (?:mask|pair) .*: )?(?:cannot be read|missing: no such file)|cut short: the file shrank"
     "|its decoder "
 )
 _STARTS_FORMULA = ("=", "+", "-", "@", "\t", "\r", "\n")
@@ -17,9 +17,13 @@ _STARTS_FORMULA = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 def skipped_csv(rows: Iterable[tuple[str, str, str]]) -> bytes:
     """Takes (source, status, reason). `inputs.parquet` has the same values with nothing added."""
+    return as_csv(["source", "status", "reason"], rows)
+
+
+def as_csv(header: list[str], rows: Iterable[Iterable[str]]) -> bytes:
     text = io.StringIO()
     writer = csv.writer(text)
-    writer.writerow(["source", "status", "reason"])
+    writer.writerow(header)
     writer.writerows([as_cell(cell) for cell in row] for row in rows)
     return text.getvalue().encode()
 

@@ -14,6 +14,7 @@ from beam_jobs.media.sniff import (
     NOT_READ,
     kind_of_name,
     sniff_format,
+    sniff_picture,
     unread_format,
 )
 from beam_jobs.members import READ_WHOLE_BYTES
@@ -44,6 +45,8 @@ def convert_file(inputs: Sequence[Input], recipe: Recipe) -> Outcomes:
             if head[4:12] == b"ftypqt  " and _should_be_audio(first, recipe):
                 file_format = "mp4"
             kind = KIND_OF_FORMAT.get(file_format, "")
+            if not kind and (file_format := sniff_picture(head, recipe.image.dtype)):
+                kind = "image"
             if kind not in MEDIA:
                 for index, item in enumerate(inputs):
                     yield index, _skip_other(item, head, file_format, recipe)

@@ -16,12 +16,14 @@ class Figure:
     shape: str
     sound: Markup | None = None
     mask_ids: list[int] = field(default_factory=list)
+    """The classes whose colours are in it."""
     title: str = ""
     note: str = ""
+    pair_sound: Markup | None = None
 
     @property
     def size_bytes(self) -> int:
-        return len(self.picture) + len(self.sound or "")
+        return len(self.picture) + len(self.sound or "") + len(self.pair_sound or "")
 
 
 def encoded(image: Image.Image, format_: str, **options: Any) -> Markup:

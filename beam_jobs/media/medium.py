@@ -85,6 +85,10 @@ class Medium(abc.ABC):
     copies_shown: int
     """The most on a page, which has room for twice as many examples as classes."""
 
+    def labelled(self, features: Features, ids: Sequence[int] | None) -> Features:
+        """A pack's features, with the classes of their boxes or events if they have any."""
+        return features if ids is None else features | {self.annotation_labels: list(ids)}
+
     @abc.abstractmethod
     def convert(
         self, file: BinaryIO, head: bytes, format_: str, inputs: Sequence[Input], recipe: Recipe

@@ -5,6 +5,7 @@ from typing import Literal
 
 FileKind = Literal["audio", "image", "archive"]
 HEAD_BYTES = 4096
+NPY_START = b"\x93NUMPY"
 
 _FORMATS: dict[FileKind, str] = {
     "audio": "wav w64 aiff sphere au caf flac ogg mp3 aac mp4 webm amr id3",
@@ -25,7 +26,8 @@ NOT_READ = "which shardwright does not read"
 _UNREAD = {
     "dcm dicom ima": ("DICOM", "Convert it to 16-bit PNG or TIFF, and set image.range"),
     "nii mha mhd nrrd": ("a medical volume", "Save its slices as 16-bit PNG or TIFF"),
-    "npy npz mat h5 hdf5 fits": ("a file of arrays", "Save them as WAV, PNG or TIFF"),
+    "npy": ("a file of arrays", 'If it is a picture, set image.dtype to "uint16" or "float32"'),
+    "npz mat h5 hdf5 fits": ("a file of arrays", "Save them as WAV, PNG or TIFF"),
     "cr2 cr3 nef arw raf orf rw2": ("a camera's raw file", "Develop it into JPEG or TIFF"),
     "psd exr hdr svg": ("a kind of picture", "Export it as PNG or TIFF"),
     "avi mov wmv flv mpg mpeg": ("a kind of video", "Extract its frames or its sound"),
@@ -98,6 +100,13 @@ def sniff_format(head: bytes) -> str:
     if match is None:
         return "7z" if head.startswith(b"7z\xbc\xaf\x27\x1c") else first_frame(head[:HEAD_BYTES])[0]
     return _format_of_brands(head) if match.lastgroup == "mp4" else str(match.lastgroup)
+
+
+def sniff_picture(head: bytes, dtype: str) -> str:
+    """An image's format, or "". An array counts only where `image.dtype` asks for deep values."""
+    if dtype != "uint8" and head.startswith(NPY_START):
+        return "npy"
+    return found if KIND_OF_FORMAT.get(found := sniff_format(head)) == "image" else ""
 
 
 def _format_of_brands(head: bytes) -> str:

@@ -42,6 +42,11 @@ class Recipe:
     def __post_init__(self) -> None:
         table = {key: vars(self)[key] for key in field_types(Recipe)}
         vars(self).update(read_keys(Recipe, table), _given=self._given | _written(table))
+        image = self.image
+        is_unasked = image.short_side_px == sections.Image().short_side_px and not image.size_px
+        if image.dtype != "uint8" and is_unasked and "image.short_side_px" not in self._given:
+            # Measurements are stored exactly.
+            vars(self)["image"] = replace(image, short_side_px=0)
         check_together(self)
 
     @classmethod

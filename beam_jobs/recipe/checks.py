@@ -87,11 +87,7 @@ def check_together(recipe: Recipe) -> None:
         raise UsageError(
             "image.fit says how to reach image.size_px. Set that too, or remove image.fit."
         )
-    if recipe.image.dtype == "uint8" and len(recipe.image.bands or [0]) not in (1, 3):
-        raise UsageError(
-            "Recipe key image.bands must be one band for grey, or three for red, green and blue. "
-            'To keep any number, set image.dtype to "uint16" or "float32".'
-        )
+    _check_depth(recipe)
     if (recipe.mask.values or recipe.mask.ignore_index is not None) and not columns.mask:
         raise UsageError(
             'The [mask] keys need masks. Set columns.mask, such as "masks/{stem}.png".'
@@ -121,3 +117,28 @@ def check_together(recipe: Recipe) -> None:
                     f"transform.{key} names {name}, which is not a kept column."
                     f'{suggest(name, columns.keep)} Add it to columns.keep: {{ {name} = "float" }}.'
                 )
+
+
+def _check_depth(recipe: Recipe) -> None:
+    image, is_deep = recipe.image, recipe.image.dtype != "uint8"
+    if not is_deep and len(image.bands or [0]) not in (1, 3):
+        raise UsageError(
+            "Recipe key image.bands must be one band for grey, or three for red, green and blue. "
+            'To keep any number, set image.dtype to "uint16" or "float32".'
+        )
+    of_8_bits = {
+        "range": image.range,
+        "channels": image.channels != 3,
+        "encoding": image.encoding in ("jpeg", "png"),
+        "quality": image.quality != type(image)().quality,
+    }
+    if is_deep and (key := next((key for key, is_set in of_8_bits.items() if is_set), None)):
+        raise UsageError(
+            f'Recipe key image.{key} is for 8-bit pictures, and image.dtype = "{image.dtype}" '
+            "stores the file's own values. Remove it. image.bands chooses among the channels."
+        )
+    if recipe.shards.keys == "model_garden" and (is_deep or image.encoding == "raw"):
+        raise UsageError(
+            'shards.keys = "model_garden" needs JPEG or PNG, which is all that its decoders '
+            "read. Remove it, or remove image.encoding and image.dtype."
+        )

@@ -70,8 +70,8 @@ class _Chooser:
         most = self._medium.classes_shown
         shown = ranked if len(ranked) <= most else ranked[: most // 2] + ranked[-most // 2 :]
         first = _distinct(plan.records.row[:_CHUNK], most)
-        if plan.task == "mask":
-            # A mask has many classes, so the rarest choose first and the others mostly follow.
+        if plan.task in ("mask", "boxes"):
+            # A picture has many classes, so the rarest choose first and the others mostly follow.
             found = self._first_of_each(shown[::-1], 1)
             rows = list(dict.fromkeys(itertools.chain(*found.values(), first)))[:_MASKS]
             return [{"class": None, "items": self._exhibits(rows)}]
@@ -211,13 +211,14 @@ class _Chooser:
     def _exhibits(self, rows: list[int]) -> list[Exhibit]:
         names = ("source", "fragment", "label", "labels", "pack", "offset", "length")
         picked = zip(*(columns.pick(self._rows[name], rows) for name in names), strict=True)
-        splits = [*self._plan.split_names, None]
+        splits, ids = [*self._plan.split_names, None], self._plan.annotation_ids
         return [
             {
                 "source": source + fragment,
                 "label": label or ", ".join(labels or ()),
                 "split": splits[self._plan.split_ids[row]],
                 "place": place,
+                "annotation_ids": None if ids is None else ids[row].as_py(),
             }
             for row, (source, fragment, label, labels, *place) in zip(rows, picked, strict=True)
         ]

@@ -43,7 +43,7 @@ def copy_title(draw: int, mirrored: bool) -> str:
 
 
 def shown_mask_ids(strips: Iterable[Strip]) -> list[int]:
-    """The classes for the legend of these strips' masks."""
+    """The classes for the legend of these strips' masks, boxes and events."""
     ids = {id_ for strip in strips for figure in strip.figures for id_ in figure.mask_ids}
     return sorted(ids)[:_MOST_IN_LEGEND]
 
@@ -142,7 +142,8 @@ class _Drawer:
         ]
 
     def _features(self, item: dict[str, Any]) -> dict[str, Any]:
-        return decode_features(self._payloads[tuple(item["place"])])
+        features = decode_features(self._payloads[tuple(item["place"])])
+        return medium_of(self._kind).labelled(features, item.get("annotation_ids"))
 
     def _figure(self, features: dict[str, Any], title: str, *notes: str) -> Figure:
         figure = medium_of(self._kind).draw(features, self._recipe)

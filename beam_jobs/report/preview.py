@@ -46,7 +46,7 @@ class _Listing:
         if item.status != "kept":
             self.skip(item.source, item.status, item.reason)
         elif item.named or likely_kind(item) == kind:
-            self.roles["label"].update(item.labels or filter(None, [item.label]))
+            self.roles["label"].update(_labels(item))
             self.roles["group"].update(filter(None, [item.group]))
             self.roles["split"].update(filter(None, [item.split]))
 
@@ -78,7 +78,10 @@ def make_preview(given: Sequence[str], recipe: Recipe, count: int = SAMPLES) -> 
         if isinstance(last := made[-1], Skipped):
             listing.skip(item.source, last.status, last.reason)
         elif isinstance(made[0], Converted):
-            samples.append((item, made[0], len(made)))
+            # Of a recording's windows, one with an event says the most.
+            windows = [each for each in made if isinstance(each, Converted)]
+            shown = max(windows, key=lambda each: bool(each.measures.annotation_labels))
+            samples.append((item, shown, len(made)))
     if not samples:
         first = next((f": {row['source']}: {row['reason']}" for row in listing.skipped[::-1]), "")
         raise BuildError(f"No sampled input can be used{first}. Mend the data or the recipe.")
@@ -90,8 +93,10 @@ def make_preview(given: Sequence[str], recipe: Recipe, count: int = SAMPLES) -> 
         *_rejections(listing),
     ]
     notices = sorted(dict.fromkeys(notices), key=lambda notice: notice.level != "warning")
-    strips = _strips([sample for sample in samples if sample[1].kind == kind], recipe)
-    names = dict(enumerate(recipe.source.classes or ()))
+    found = [name for _, first, _ in samples for name in first.measures.annotation_labels]
+    classes = list(dict.fromkeys([*(recipe.source.classes or survey.classes), *sorted(found)]))
+    strips = _strips([sample for sample in samples if sample[1].kind == kind], classes, recipe)
+    names = dict(enumerate(classes if found else recipe.source.classes or ()))
     redactor = Redactor((part.root for part in parts), listing.roles["label"])
     listing.skipped = [row | {"reason": redactor.text(row["reason"])} for row in listing.skipped]
     page = pages.render(
@@ -124,7 +129,7 @@ def _list_some(survey: sources.Survey, recipe: Recipe) -> _Listing:
             else:
                 listing.is_whole = False
                 break
-    if recipe.columns.mask and not listing.is_whole:
+    if (recipe.columns.mask or recipe.columns.pair) and not listing.is_whole:
         # The masks of images that were not listed look like strays.
         listing.skipped = [row for row in listing.skipped if row["status"] != "ignored"]
     return listing
@@ -151,14 +156,20 @@ def _wanted(kind: Kind, recipe: Recipe) -> list[tuple[int, bool]]:
     return list(itertools.product(range(min(draws, 9) + 1), mirrors))[: most + 1]
 
 
-def _strips(samples: list[tuple[Input, Converted, int]], recipe: Recipe) -> list[Strip]:
+def _strips(
+    samples: list[tuple[Input, Converted, int]], classes: list[str], recipe: Recipe
+) -> list[Strip]:
     strips, room = {}, PAGE_BYTES
     # Out of order, so that what does not fit is not all of the last classes.
     for place in sorted(range(len(samples)), key=lambda place: place * 0.618 % 1):
         item, first, _ = samples[place]
         name, is_train = item.source + first.fragment, item.split in (None, "train")
         wanted = _wanted(first.kind, recipe)[: None if is_train else 1]
-        example = Example(name, first.kind, first.features, item.kept or {})
+        features = first.features
+        if recipe.columns.boxes or recipe.columns.events:
+            ids = [classes.index(label) for label in first.measures.annotation_labels]
+            features = medium_of(first.kind).labelled(features, ids)
+        example = Example(name, first.kind, features, item.kept or {})
         made = make_copies(example, wanted, recipe) if wanted[1:] else [example]
         figures = [medium_of(first.kind).draw(copy.features, recipe) for copy in made]
         for figure, copy in zip(figures, wanted, strict=True):
@@ -174,7 +185,13 @@ def _strips(samples: list[tuple[Input, Converted, int]], recipe: Recipe) -> list
 
 
 def _label(item: Input) -> str:
-    return item.label or ", ".join(item.labels or ())
+    return ", ".join(_labels(item))
+
+
+def _labels(item: Input) -> list[str]:
+    annotations = item.objects.instances if item.objects else item.events or ()
+    given = [item.label, *(item.labels or ()), *(each.label for each in annotations)]
+    return list(dict.fromkeys(filter(None, given)))
 
 
 def _row(item: Input, windows: int, recipe: Recipe) -> dict[str, str]:
@@ -182,6 +199,8 @@ def _row(item: Input, windows: int, recipe: Recipe) -> dict[str, str]:
     row["Split"] = item.split or ""
     if recipe.columns.mask:
         row["Mask"] = "/".join((item.mask_path or "").split("/")[-2:])
+    if item.pair:
+        row["Pair"] = item.pair.source
     if recipe.audio.window_s:
         row["Windows"] = str(windows) if windows <= _WINDOWS else f"over {_WINDOWS}"
     for name in list(recipe.columns.keep)[:12]:
@@ -212,6 +231,8 @@ def _meanings(listing: _Listing, recipe: Recipe) -> dict[str, str]:
         if labels
         else "Each image's mask."
         if recipe.columns.mask
+        else "Each input's pair."
+        if recipe.columns.pair
         else "None. To label the examples, set columns.label or source.pattern.",
         "Groups": f"{least}{counted(groups, 'group')}. A build never parts one between splits."
         if groups

@@ -10,13 +10,15 @@ import numpy as np
 import pyarrow as pa
 import xxhash
 
+from beam_jobs.dataset.annotation_counts import AnnotationCounts
 from beam_jobs.errors import lost_by_runner
 from beam_jobs.media.medium import Shape, shared_shape
 from beam_jobs.steps.augment import Piece
 from beam_jobs.steps.plan import ShardTask
 from beam_jobs.workdir.arrow_files import read_table
 from beam_jobs.workdir.job import Job, digest
-from beam_jobs.workdir.packs import PackReader
+from beam_jobs.workdir.model_garden import small_keys
+from beam_jobs.workdir.packs import PackReader, encode_features
 from beam_jobs.workers import heartbeat
 from readers import io as storage
 from readers.format.checksums import FileChecksum
@@ -39,12 +41,14 @@ class Assembled:
     """The shape of all its records, if they share one."""
     largest: int
     """The most frames or pixels in one record."""
+    annotations: AnnotationCounts | None = None
 
 
 def assemble(task: ShardTask, pieces: Iterable[Piece], job: Job) -> Assembled:
     """A shard is staged under a hash of its contents, so that any attempt's result will do."""
     table = read_table(job.path(task.task_file))
     columns = {name: table[name].to_pylist() for name in table.column_names}
+    planned_ids = list(columns.get("annotation_ids", ()))
     media = _gather_media(columns, pieces, task)
     staged = f"shards/{_content_key(table, task, job)}"
     entry = _finished(job.path(staged))
@@ -53,26 +57,31 @@ def assemble(task: ShardTask, pieces: Iterable[Piece], job: Job) -> Assembled:
     else:
         with PackReader(job.work) as packs:
             payloads = packs.read_all(media)
-            records = zip(_small_features(columns, task.labelled), payloads, strict=True)
+            records = zip(_small_features(columns, task, job), payloads, strict=True)
             entry = {"file": task.file} | _write(job.path(staged), records, columns["label"], job)
         # A release that does not know the key would take it into the fingerprint if it resumed.
         noted = {key: value for key, value in entry.items() if key != "head_crc32c"}
         storage.write_bytes(job.path(f"{staged}.json"), json.dumps(noted).encode())
     shapes = set(zip(columns["height"], columns["width"], strict=True))
     largest = max((height * width for height, width in shapes), default=0)
-    return Assembled(task, staged, cast(ShardEntry, entry), shared_shape(shapes), largest)
+    counts = AnnotationCounts.of(columns["annotation_ids"], planned_ids) if planned_ids else None
+    return Assembled(task, staged, cast(ShardEntry, entry), shared_shape(shapes), largest, counts)
 
 
 def _gather_media(
     columns: dict[str, list[Any]], pieces: Iterable[Piece], task: ShardTask
 ) -> list[Any]:
-    """Each record's bytes, or their place. The pieces' shapes go into `columns`."""
+    """Each record's bytes, or their place. The pieces' shapes and classes go into `columns`."""
     media: list[Any] = list(zip(columns["pack"], columns["offset"], columns["length"], strict=True))
     arrived = []
-    for position, height, width, piece_media in pieces:
+    for position, height, width, piece_media, ids in pieces:
         arrived.append(position)
         media[position] = piece_media
         columns["height"][position], columns["width"][position] = height, width
+        if ids is not None:
+            columns["annotation_ids"][position] = ids
+            if "labels" in columns:
+                columns["labels"][position] = sorted(set(ids))
     expected = [position for position, sent in enumerate(columns["sent"]) if sent]
     if sorted(arrived) != expected:
         raise lost_by_runner(
@@ -86,10 +95,11 @@ def _content_key(table: pa.Table, task: ShardTask, job: Job) -> str:
     hasher = xxhash.xxh3_128()
     for name in ("id", "copy", "input_hash", "label"):
         hasher.update(table[name].to_numpy().tobytes())
-    for name in ("kept", "labels"):
+    for name in ("kept", "labels", "annotation_ids"):
         if name in table.column_names:
             hasher.update(repr(table[name].to_pylist()).encode())
     settings = [task.file, task.labelled, job.recipe.to_dict(), job.code_fingerprint]
+    settings += task.classes
     return digest([hasher.hexdigest(), settings])
 
 
@@ -106,15 +116,23 @@ def _finished(path: str) -> dict[str, Any] | None:
     return entry | {"head_crc32c": found.head_crc32c} if is_whole else None
 
 
-def _small_features(columns: dict[str, list[Any]], labelled: bool) -> Iterator[bytes]:
+def _small_features(columns: dict[str, list[Any]], task: ShardTask, job: Job) -> Iterator[bytes]:
     """For each record, all that comes before its media."""
-    labels = {label: ints_entry("label", [label]) * labelled for label in set(columns["label"])}
+    labels = {
+        label: ints_entry("label", [label]) * task.labelled for label in set(columns["label"])
+    }
     copies = {copy: ints_entry("copy", [copy]) for copy in set(columns["copy"])}
-    several = columns.get("labels")
+    several, annotations = columns.get("labels"), columns.get("annotation_ids")
     rows = zip(*(columns[name] for name in ("id", "source", "copy", "label", "kept")), strict=True)
     for position, (record_id, source, copy, label, kept) in enumerate(rows):
         names = ints_entry("id", [record_id]) + bytes_entry("source", source.encode())
         more = ints_entry("labels", several[position] or []) if several else b""
+        if annotations:
+            more += ints_entry(task.annotation_labels, annotations[position])
+        if job.recipe.shards.keys == "model_garden":
+            lists = annotations or several
+            ids = (lists[position] or []) if lists else [label] * task.labelled
+            kept += encode_features(small_keys(record_id, source, ids, task.classes, job.recipe))
         yield b"".join([names, copies[copy], labels[label], more, kept])
 
 

@@ -14,7 +14,7 @@ from beam_jobs.workdir.packs import (
     Features,
     PackReader,
     decode_features,
-    encode_features,
+    encode_media,
     is_whole_pack,
     write_pack,
 )
@@ -34,6 +34,8 @@ class Piece(NamedTuple):
     width: int
     media: Any
     """The bytes themselves on an object store, and else (pack, offset, length)."""
+    annotation_ids: list[int] | None = None
+    """The class of each box or event that a copy still has."""
 
 
 def augment(task_file: str, kind: Kind, job: Job) -> Iterator[tuple[int, list[Piece]]]:
@@ -54,6 +56,7 @@ def augment(task_file: str, kind: Kind, job: Job) -> Iterator[tuple[int, list[Pi
 def _pack(task: list[dict[str, Any]], kind: Kind, job: Job) -> list[Piece]:
     """Writes the copies into a pack, unless a stopped build has left that pack whole."""
     wanted = [[r["input_hash"], r["source"], r["draw"], r["mirrored"], r["position"]] for r in task]
+    wanted += [r["annotation_ids"] for r in task if "annotation_ids" in r]
     receipt = job.path(
         f"copies/{digest([wanted, job.recipe.to_dict(), job.code_fingerprint])}.json"
     )
@@ -77,6 +80,7 @@ def _make(task: list[dict[str, Any]], kind: Kind, job: Job) -> Iterator[Piece]:
     def example(record: dict[str, Any]) -> tuple[Any, ...]:
         return record["pack"], record["offset"], record["length"], record["source"]
 
+    medium = medium_of(kind)
     with PackReader(job.work) as packs:
         for (pack, offset, length, _), group in itertools.groupby(task, example):
             records = list(group)
@@ -86,8 +90,11 @@ def _make(task: list[dict[str, Any]], kind: Kind, job: Job) -> Iterator[Piece]:
             for record in records:
                 if record["made"]:
                     copy = next(copies)
-                    shape = medium_of(kind).shape(copy, job.recipe)
-                    yield Piece(record["position"], *shape, encode_features(copy))
+                    shape, ids = (
+                        medium.shape(copy, job.recipe),
+                        copy.pop(medium.annotation_labels, None),
+                    )
+                    yield Piece(record["position"], *shape, encode_media(copy, job.recipe), ids)
                 else:
                     yield Piece(record["position"], record["height"], record["width"], original)
                 heartbeat.advance(1)
@@ -99,6 +106,6 @@ def _copies(
     from beam_jobs.augment.copies import make_copies
 
     kept = decode_entries(record["kept"] or b"")
-    example = Example(record["source"], kind, decode_features(original), kept)
-    for copy in make_copies(example, wanted, job.recipe):
-        yield copy.features
+    features = medium_of(kind).labelled(decode_features(original), record.get("annotation_ids"))
+    for copy in make_copies(Example(record["source"], kind, features, kept), wanted, job.recipe):
+        yield dict(copy.features)

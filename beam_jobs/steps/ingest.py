@@ -22,7 +22,7 @@ from beam_jobs.workdir.hashes import Totals, conversion_seed, hash_input, total
 from beam_jobs.workdir.job import LISTINGS_FOLDER, Job
 from beam_jobs.workdir.listing import Listing, join_listings, read_batch
 from beam_jobs.workdir.lock import mark_work
-from beam_jobs.workdir.packs import encode_features, write_pack
+from beam_jobs.workdir.packs import encode_media, write_pack
 from beam_jobs.workdir.rows import Rows
 from beam_jobs.workdir.salvage import find_salvaged, salvage
 from beam_jobs.workers import heartbeat
@@ -112,8 +112,8 @@ def ingest(inputs: Sequence[Input], job: Job) -> Packed:
 
     def files_of(indices: list[int]) -> list[str | None]:
         first = inputs[indices[0]]
-        is_file = first.data is None and first.member is None
-        return [first.path if is_file else None, None if first.mask_member else first.mask_path]
+        files = [item for item in (first, first.pair) if item and item.data is item.member is None]
+        return [*(item.path for item in files), None if first.mask_member else first.mask_path]
 
     def span_of(indices: list[int]) -> tuple[str, int, int] | None:
         first = inputs[indices[0]]
@@ -127,7 +127,7 @@ def ingest(inputs: Sequence[Input], job: Job) -> Packed:
                 if isinstance(made, Skipped):
                     rows.skip(indices[at], made)
                 else:
-                    payload = encode_features(made.features)
+                    payload = encode_media(made.features, job.recipe)
                     rows.add_example(
                         indices[at], made, (pack.name, pack.append(payload), len(payload))
                     )

@@ -4,7 +4,7 @@ import dataclasses
 import json
 import logging
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from beam_jobs.augment import check_for_kind
 from beam_jobs.dataset import catalog
+from beam_jobs.dataset.corrections import CORRECTIONS_FILE, list_corrections
 from beam_jobs.dataset.features import planned_features
 from beam_jobs.dataset.folder import CATALOG_FILE, read_manifest
 from beam_jobs.dataset.skipped import SKIPPED_FILE, skipped_csv
@@ -47,6 +48,9 @@ class ShardTask:
     examples: int
     labelled: bool
     task_file: str
+    annotation_labels: str = ""
+    classes: Sequence[str] = ()
+    """Only where records hold their names."""
 
 
 @dataclass
@@ -78,7 +82,8 @@ def plan_build(ingested: Ingested, job: Job) -> Planned:
     # The tasks, the catalog and the table of inputs are each large, so one is held at a time.
     tasks = Tasks(rows, plan, job)
     _check_room(tasks, job)
-    draft = _draft_manifest(rows, plan, ingested.totals, job)
+    corrections, notices = list_corrections(rows, plan.kind)
+    draft = _draft_manifest(rows, plan, ingested.totals, notices, job)
     # A duplicate of this attempt may number the packs differently, so each has its own folder.
     folder = f"{TASKS_FOLDER}/{uuid.uuid4().hex}"
     task_files = _write_all(tasks.shard_tasks(), f"{folder}/shard", job)
@@ -99,16 +104,23 @@ def plan_build(ingested: Ingested, job: Job) -> Planned:
     del new_catalog
 
     _stage_inputs(plan.inputs, job)
+    if corrections:
+        storage.write_bytes(job.path(f"{STAGED_FOLDER}/{CORRECTIONS_FILE}"), corrections)
     chosen = _choose_examples(rows, plan, draft, job)
     storage.write_bytes(job.path(f"{folder}/draft.json"), json.dumps([draft, chosen]).encode())
     planned = Planned(
         kind=plan.kind,
         made_from=draft["made_from"],
-        shards=_shard_tasks(plan, "label" in draft["features"], task_files),
+        shards=_shard_tasks(plan, "label" in draft["features"], task_files, job),
         copy_tasks=copy_tasks,
         analysis_tasks=analysis_tasks,
         draft_file=f"{folder}/draft.json",
-        staged_files=[INPUTS_FILE, CATALOG_FILE, SKIPPED_FILE],
+        staged_files=[
+            INPUTS_FILE,
+            CATALOG_FILE,
+            SKIPPED_FILE,
+            *[CORRECTIONS_FILE] * bool(corrections),
+        ],
     )
     heartbeat.tell("planned", records=len(plan.records.row), copies=copies)
     return planned
@@ -162,10 +174,13 @@ def _check_room(tasks: Tasks, job: Job) -> None:
     check_room(job.work, needed_bytes - done_bytes)
 
 
-def _draft_manifest(rows: pa.Table, plan: Plan, totals: Totals, job: Job) -> dict[str, Any]:
+def _draft_manifest(
+    rows: pa.Table, plan: Plan, totals: Totals, corrected: list[Notice], job: Job
+) -> dict[str, Any]:
     described = describe(rows, plan, job.recipe)
     notices: list[Notice] = [
         *plan.notices,
+        *corrected,
         *described.pop("notices"),
         *sorted({*job.notices, *totals.notices}),
         *check_for_kind(job.recipe, plan.kind),
@@ -191,11 +206,14 @@ def _draft_manifest(rows: pa.Table, plan: Plan, totals: Totals, job: Job) -> dic
     }
 
 
-def _shard_tasks(plan: Plan, labelled: bool, task_files: list[str]) -> list[ShardTask]:
-    tasks = []
+def _shard_tasks(plan: Plan, labelled: bool, task_files: list[str], job: Job) -> list[ShardTask]:
+    classes = plan.classes if job.recipe.shards.keys == "model_garden" else []
+    tasks, shared = [], (medium_of(plan.kind).annotation_labels, classes)
     for number, (shard, task_file) in enumerate(zip(plan.shards, task_files, strict=True)):
         file = shard_file(shard.split, shard.index, shard.count)
-        tasks.append(ShardTask(number, shard.split, file, shard.examples, labelled, task_file))
+        tasks.append(
+            ShardTask(number, shard.split, file, shard.examples, labelled, task_file, *shared)
+        )
     return tasks
 
 

@@ -3,9 +3,11 @@
 import contextlib
 import io
 import json
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
+from beam_jobs.dataset.annotation_counts import add_counts
 from beam_jobs.dataset.folder import clear_work, finish_journal, read_manifest, replace_dataset
 from beam_jobs.errors import UsageError, lost_by_runner
 from beam_jobs.media.medium import medium_of, shared_shape
@@ -14,6 +16,7 @@ from beam_jobs.steps.assemble import Assembled
 from beam_jobs.steps.plan import Planned
 from beam_jobs.workdir.job import LISTINGS_FOLDER, STAGED_FOLDER, Job
 from beam_jobs.workdir.lock import unmark_work
+from beam_jobs.workdir.model_garden import LABEL_MAP_FILE, label_map
 from beam_jobs.workdir.packs import PackReader, Place
 from beam_jobs.workers import heartbeat
 from readers import io as storage
@@ -64,6 +67,8 @@ def _publish(
     manifest["transform"] = transforms[0] if transforms else None
 
     extra_files = tfds_files(manifest)
+    if job.recipe.shards.keys == "model_garden":
+        extra_files[LABEL_MAP_FILE] = label_map(manifest["classes"], job.recipe)
     extra_files[REPORT_FILE] = _draw_report(manifest, chosen, job)
     storage.in_parallel(
         lambda name: storage.write_bytes(job.path(f"{STAGED_FOLDER}/{name}"), extra_files[name]),
@@ -135,6 +140,12 @@ def _complete(manifest: Manifest, shards: list[Assembled]) -> Manifest:
             uniform[name] = shared_shape(shard.uniform for shard in own)
     largest = max(shard.largest for shard in shards)
     medium_of(manifest["kind"]).add_shapes(manifest, uniform, largest)
+    counts = defaultdict(list)
+    for shard in shards:
+        if shard.annotations:
+            counts[shard.task.split].append(shard.annotations)
+    if counts:
+        add_counts(manifest, counts)
     entries = [shard.entry for shard in shards]
     manifest["fingerprint"] = fingerprint(manifest["classes"], manifest["features"], entries)
     return manifest

@@ -49,9 +49,11 @@ def read_rows(paths: Sequence[str], recipe: Recipe, kind: Kind) -> TrainingRows:
 
     moments = {}
     for name, feature in media_features(recipe, kind).items():
-        if not feature.is_packed or feature.holds_classes:
+        if name not in (kind, "log_mel"):
             continue
-        channels = feature.channels
+        # Only the files tell how many channels a deep picture has.
+        is_told = name == kind and tables and len(tables[0])
+        channels = len(tables[0]["sums"][0]) if is_told else feature.channels
         parts = [_moments(table, "" if name == kind else "mel_", channels) for table in tables]
         moments[name] = np.concatenate([np.empty((0, 1 + 2 * channels)), *parts])[order.to_numpy()]
 

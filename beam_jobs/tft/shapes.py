@@ -6,6 +6,7 @@ insides, which is why the `beam` extra pins its minor version.
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -29,7 +30,8 @@ _INFER_SPECS, _ = schema_inference._feature_spec_from_batched_tensors, impl.Tens
 
 def _specs(features: Mapping[str, Feature]) -> Specs:
     specs = {name: tf.TensorSpec(*feature.in_batch()) for name, feature in features.items()}
-    lengths = {f"{name}_length": _LENGTHS for name, f in features.items() if f.form == "sequence"}
+    varying = [name for name, f in features.items() if f.form == "sequence" or f.belongs_to == name]
+    lengths = {f"{name}_length": _LENGTHS for name in varying}
     return lengths | specs
 
 
@@ -48,6 +50,9 @@ def raw_specs(recipe: Recipe, kind: Kind) -> Specs:
     features |= media_features(recipe, kind)
     if "image" in features:
         features.setdefault("mask", feature_of({"type": "mask", "bits": 8}))
+    if recipe.image.dtype != "uint8":
+        for name in {"image", "pair"} & features.keys():
+            features[name] = replace(features[name], frame=(None,))  # type: ignore[arg-type]
     added = {"valid": tf.TensorSpec([None], tf.bool), "weight": tf.TensorSpec(None, tf.float32)}
     return _specs(features) | added | column_specs(recipe)
 

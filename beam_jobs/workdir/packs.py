@@ -16,8 +16,16 @@ import numpy as np
 
 from beam_jobs.errors import BuildError
 from beam_jobs.model import Features
+from beam_jobs.recipe import Recipe
+from beam_jobs.workdir import model_garden
 from readers import io as storage
-from readers.format.example import bytes_entry, decode_entries, floats_entry, ints_entry
+from readers.format.example import (
+    bytes_entry,
+    bytes_list_entry,
+    decode_entries,
+    floats_entry,
+    ints_entry,
+)
 
 Place = tuple[str, int, int]
 """A pack's name, an offset and a length."""
@@ -28,6 +36,12 @@ _CHUNK_BYTES = 1 << 20
 _MAX_OPEN_PACKS = 128
 
 
+def encode_media(features: Features, recipe: Recipe) -> bytes:
+    """An example as a pack holds it, and a record ends with it."""
+    is_keyed = recipe.shards.keys == "model_garden"
+    return encode_features(model_garden.with_keys(features) if is_keyed else features)
+
+
 def encode_features(features: Features) -> bytes:
     return b"".join([_entry(name, value) for name, value in sorted(features.items())])
 
@@ -35,15 +49,18 @@ def encode_features(features: Features) -> bytes:
 def _entry(name: str, value: Any) -> bytes:
     if isinstance(value, list):
         return ints_entry(name, value)
+    if isinstance(value, tuple):
+        return bytes_list_entry(name, value)
     return floats_entry(name, value) if isinstance(value, np.ndarray) else bytes_entry(name, value)
 
 
 def decode_features(payload: bytes) -> Features:
     """Floats come back flat."""
-    return {
+    features = {
         name: values[0] if len(values) and isinstance(values[0], bytes) else values
         for name, values in decode_entries(payload).items()
     }
+    return model_garden.without_keys(features)
 
 
 class PackWriter:

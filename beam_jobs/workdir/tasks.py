@@ -37,8 +37,10 @@ class Tasks:
             "height": pc.divide(rows["count"], widths),
             "width": widths,
         }
-        if plan.labels_ids is not None:
+        if plan.task == "labels":
             columns["labels"] = plan.labels_ids
+        self._annotations = [] if plan.annotation_ids is None else ["annotation_ids"]
+        columns |= dict.fromkeys(self._annotations, plan.annotation_ids)
         self._rows = pa.table(columns).unify_dictionaries().combine_chunks()
         self._measures = rows.select(
             ["count", "sums", "squares", "mel_count", "mel_sums", "mel_squares"]
@@ -88,7 +90,7 @@ class Tasks:
         for task in np.split(picked[order], cuts):
             yield self._table(
                 task,
-                [*_PLACE, "source", "kept", "input_hash", "height", "width"],
+                [*_PLACE, "source", "kept", "input_hash", "height", "width", *self._annotations],
                 ["draw", "mirrored", "shard", "position"],
             ).append_column("made", pa.array(self._is_made[task]))
 

@@ -1,4 +1,4 @@
-"""Image operations that change pixels where they are. None of them touches a mask."""
+"""Image operations that change pixels where they are. None of them touches a target."""
 
 import functools
 import math
@@ -10,6 +10,7 @@ import numpy as np
 
 from ..validation import between
 from .libraries import cv2
+from .maps import by_channels
 from .op import Op, Probability, Range, Rng, Settings, WholeRange, draw, draw_whole
 from .picture import Picture
 
@@ -27,6 +28,7 @@ class ColorJitter(Op):
     contrast: Factor = None
     saturation: Factor = None
     hue_degrees: Annotated[Range | None, between(-180, 180)] = None
+    needs_8_bits = True
 
     def resolve(self, settings: Settings, key: str) -> Self:
         if (self.brightness, self.contrast, self.saturation, self.hue_degrees) != (None,) * 4:
@@ -57,6 +59,7 @@ class ColorJitter(Op):
 
 class Grayscale(Op):
     p: Probability = 0.5
+    needs_8_bits = True
 
     def warning(self, settings: Settings) -> str | None:
         if settings.image_channels == 1:
@@ -77,11 +80,13 @@ class Blur(Op):
         sigma_px = draw(self.sigma_px, rng)
         if not sigma_px:
             return picture
-        return picture.with_pixels(cv2.GaussianBlur(picture.pixels, (0, 0), sigma_px))
+        blurred = by_channels(lambda part: cv2.GaussianBlur(part, (0, 0), sigma_px), picture.pixels)
+        return picture.with_pixels(blurred)
 
 
 class Noise(Op):
     sigma_levels: Annotated[Range, between(0, 255)] = (2, 12)
+    needs_8_bits = True
 
     def __call__(self, picture: Picture, rng: Rng) -> Picture:
         weight = draw(self.sigma_levels, rng) / _NORMAL_UNIT
@@ -94,6 +99,7 @@ class Noise(Op):
 
 class Jpeg(Op):
     quality: Annotated[WholeRange, between(1, 100)] = (30, 90)
+    needs_8_bits = True
 
     def __call__(self, picture: Picture, rng: Rng) -> Picture:
         options = [cv2.IMWRITE_JPEG_QUALITY, draw_whole(self.quality, rng)]
@@ -113,6 +119,7 @@ class Cutout(Op):
     area: Annotated[Range, between(0, 1)] = (0.02, 0.15)
     count: Annotated[WholeRange, between(0, 1000)] = 1
     level: Annotated[WholeRange, between(0, 255)] = 128
+    needs_8_bits = True
 
     def __call__(self, picture: Picture, rng: Rng) -> Picture:
         pixels = picture.pixels.copy()

@@ -8,8 +8,10 @@ from typing import Annotated, Literal, Self
 import numpy as np
 
 from ..validation import Invalid, between, ends
+from .maps import Crop, Warp
 from .op import Op, Probability, Range, Rng, Settings, draw, draw_whole
-from .picture import Crop, Fill, Picture, Warp
+from .picture import Fill, Picture
+from .picture_objects import NO_FLIP
 
 Size = Annotated[int | tuple[int, int] | None, between(1, 16384)]
 """[height, width], or one number for a square."""
@@ -23,7 +25,12 @@ class Uncovering(Op):
     fill: Fill = None
 
     def resolve(self, settings: Settings, key: str) -> Self:
-        if self.fill == "black" and settings.has_masks and settings.ignore_index is None:
+        if self.fill == "reflect" and settings.has_boxes:
+            raise Invalid(
+                f'{key}.fill is "reflect", which would show objects that have no box. Remove it.'
+            )
+        has_background = settings.has_boxes or settings.ignore_index is not None
+        if self.fill == "black" and settings.has_masks and not has_background:
             raise Invalid(
                 f'{key}.fill is "black", but no mask value stands for such pixels. '
                 'Set mask.ignore_index, or use fill = "reflect".'
@@ -94,6 +101,11 @@ class RandomResizedCrop(Op):
 class Flip(Op):
     direction: Literal["horizontal", "vertical"] = "horizontal"
     p: Probability = 0.5
+
+    def resolve(self, settings: Settings, key: str) -> Self:
+        if not settings.can_mirror:
+            raise Invalid(f"{key} flips the image, but {NO_FLIP}.")
+        return self
 
     def __call__(self, picture: Picture, rng: Rng) -> Picture:
         return picture.mirrored(axis=int(self.direction == "horizontal"))

@@ -32,6 +32,10 @@ class Settings:
     ignore_index: int | None
     find_sounds: Callable[[str, str], Sequence[Any]]
     """The `Sound`s in a folder, given its name and the key that names it."""
+    image_dtype: str = "uint8"
+    has_boxes: bool = False
+    can_mirror: bool = True
+    """False where there are keypoints, and nothing says which change places."""
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True)
@@ -49,6 +53,8 @@ class Op:
     """Its result keeps its own size, even in a dataset whose examples all have one."""
     takes_log_mel: ClassVar[bool] = False
     """It acts after all others, on the log-mel of their result: [frames, bins]."""
+    needs_8_bits: ClassVar[bool] = False
+    """It knows only grey or RGB, from 0 to 255."""
 
     def __init_subclass__(cls) -> None:
         dataclass(frozen=True, kw_only=True)(cls)

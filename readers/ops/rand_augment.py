@@ -19,6 +19,7 @@ _SMOOTH = np.array([[1, 1, 1], [1, 5, 1], [1, 1, 1]], np.float32) / 13
 class RandAugment(Uncovering):
     count: Annotated[WholeRange, between(0, 100)] = 2
     magnitude: Annotated[Range, between(0, 30)] = 9
+    needs_8_bits = True
 
     def __call__(self, picture: Picture, rng: Rng) -> Picture:
         changes = list(CHANGES.values())

@@ -73,6 +73,12 @@ def read_ops(
                 op = read_own(name, parameters, of_kind, place)
             elif name in OPS[of_kind]:
                 op = read_op(OPS[of_kind][name], name, parameters, place).resolve(settings, place)
+                if op.needs_8_bits and settings.image_dtype != "uint8":
+                    others = [n for n, cls in OPS[of_kind].items() if not cls.needs_8_bits]
+                    raise Invalid(
+                        f"{place}: {name} needs 8-bit colour, and image.dtype is "
+                        f'"{settings.image_dtype}". Remove it. These suit: {", ".join(others)}.'
+                    )
             else:
                 raise Invalid(f"{place}: {_not_an_op(name, of_kind, known=bool(kind))}")
             yield Step(place, name, op)

@@ -13,6 +13,7 @@ from beam_jobs.errors import Rejected
 from beam_jobs.media.limits import check_decoded, check_pixels
 from beam_jobs.model import Remark
 
+MAX_PAGES = 1000
 _GREY, _RGB, _ALPHAS = 1, 2, ((1,), (2,))
 _OUT_OF_RANGE_SHARE = 0.25
 
@@ -25,7 +26,7 @@ def tiff_pages(data: bytes) -> Iterator[list[Any]]:
     logging.getLogger("tifffile").setLevel(logging.CRITICAL)
     try:
         with tifffile.TiffFile(io.BytesIO(data)) as file:
-            others: Any = file.pages[1:1000]
+            others: Any = file.pages[1:MAX_PAGES]
             yield [file.pages.first, *(page for page in others if not page.subfiletype & 5)]
     except (Rejected, MemoryError):
         raise

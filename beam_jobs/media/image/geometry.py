@@ -1,12 +1,15 @@
-"""The size and place that a picture gets, applied alike to its pixels and to its mask."""
+"""The size and place that a picture gets, applied alike to its pixels and to its targets."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 
 import cv2
 import numpy as np
 
 from beam_jobs.media.image.picture import Picture, turn_upright, upright_size
 from beam_jobs.recipe import sections
+from readers.ops.maps import by_channels
 
 Size = tuple[int, int]
 
@@ -21,13 +24,42 @@ _THUMBNAIL_PX = 32
 _MAX_DOUBLED_PIXELS = 4_000_000
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class Geometry:
-    """Three upright sizes: a centred part of the source is scaled, then cropped or padded."""
+    """Upright sizes: a centred part of the source is scaled, then cropped or padded."""
 
+    source_px: Size
     taken_px: Size
     scaled_px: Size
     final_px: Size
+    grid_px: int = 1
+    """Every cut is at a multiple of this: one pixel of the smaller picture of a pair."""
+
+    def points(self, xy: np.ndarray) -> np.ndarray:
+        if self.source_px != self.taken_px:
+            xy = xy + _centring(self.source_px, self.taken_px, self.grid_px)[::-1]
+        xy = xy * [self.scaled_px[1] / self.taken_px[1], self.scaled_px[0] / self.taken_px[0]]
+        if self.scaled_px != self.final_px:
+            xy = xy + _centring(self.scaled_px, self.final_px, self.grid_px)[::-1]
+        return xy
+
+    def fit_mask(self, mask: np.ndarray, fill: int) -> np.ndarray:
+        """Takes an upright mask. Each pixel gets the value that lies under its centre."""
+        mask = centre(mask, self.taken_px, fill, self.grid_px)
+        for axis, size in enumerate(self.scaled_px):
+            if size != mask.shape[axis]:
+                mask = mask.take((2 * np.arange(size) + 1) * mask.shape[axis] // (2 * size), axis)
+        return centre(mask, self.final_px, fill, self.grid_px)
+
+    def scaled(self, scale: Fraction) -> "Geometry":
+        """For a picture `scale` times as large."""
+
+        def of(size_px: Size) -> Size:
+            return max(1, int(size_px[0] * scale)), max(1, int(size_px[1] * scale))
+
+        sizes = self.source_px, self.taken_px, self.scaled_px, self.final_px
+        source, taken, scaled, final = map(of, sizes)
+        return Geometry(source, taken, scaled, final, scale.numerator)
 
 
 def plan_geometry(source_px: Size, spec: sections.Image) -> Geometry:
@@ -39,19 +71,19 @@ def plan_geometry(source_px: Size, spec: sections.Image) -> Geometry:
     if spec.size_px is None:
         shrink = 0 < spec.short_side_px < min(source_px)
         size = scaled(spec.short_side_px / min(source_px)) if shrink else source_px
-        return Geometry(source_px, size, size)
+        return Geometry(source_px, source_px, size, size)
     final = spec.size_px[0], spec.size_px[1]
     factors = final[0] / height, final[1] / width
     if spec.fit == "stretch":
-        return Geometry(source_px, final, final)
+        return Geometry(source_px, source_px, final, final)
     if spec.fit == "pad":
-        return Geometry(source_px, scaled(min(factors)), final)
+        return Geometry(source_px, source_px, scaled(min(factors)), final)
     factor = max(factors)
     if factor <= 1:
-        return Geometry(source_px, scaled(factor), final)
+        return Geometry(source_px, source_px, scaled(factor), final)
     # Cropping comes first, because a thin strip would be enlarged to gigabytes.
     taken = max(1, round(final[0] / factor)), max(1, round(final[1] / factor))
-    return Geometry(taken, final, final)
+    return Geometry(source_px, taken, final, final)
 
 
 def choose_reduction(size_px: Size, orientation: int, spec: sections.Image) -> int:
@@ -83,11 +115,15 @@ def _shrinking(size_px: Size, orientation: int, spec: sections.Image) -> float:
 
 def scale_picture(picture: Picture, geometry: Geometry) -> np.ndarray:
     """Upright pixels of the scaled size. Shrinking averages areas, and enlarging is bilinear."""
-    pixels, orientation = picture.pixels, picture.orientation
+    return by_channels(lambda pixels: _scale(pixels, picture, geometry), picture.pixels)
+
+
+def _scale(pixels: np.ndarray, picture: Picture, geometry: Geometry) -> np.ndarray:
+    orientation = picture.orientation
     taken = upright_size(geometry.taken_px, orientation)
     height, width = upright_size(geometry.scaled_px, orientation)
     if taken != picture.size_px:
-        pixels = centre(turn_upright(pixels, orientation), geometry.taken_px, 0)
+        pixels = centre(turn_upright(pixels, orientation), geometry.taken_px, 0, geometry.grid_px)
         (height, width), orientation = geometry.scaled_px, 1
     if picture.reduction > 1:
         # The last reduced row and column are only partly picture. Giving the factors, and not the
@@ -119,22 +155,19 @@ def _average_areas(pixels: np.ndarray, size_px: Size) -> np.ndarray:
     return cv2.resize(pixels, (width, height), interpolation=cv2.INTER_AREA)
 
 
-def fit_mask(mask: np.ndarray, geometry: Geometry, fill: int) -> np.ndarray:
-    """Takes an upright mask. Each pixel gets the value that lies under its centre."""
-    mask = centre(mask, geometry.taken_px, fill)
-    for axis, size in enumerate(geometry.scaled_px):
-        if size != mask.shape[axis]:
-            mask = mask.take((2 * np.arange(size) + 1) * mask.shape[axis] // (2 * size), axis)
-    return centre(mask, geometry.final_px, fill)
-
-
-def centre(pixels: np.ndarray, size_px: Size, fill: int) -> np.ndarray:
+def centre(pixels: np.ndarray, size_px: Size, fill: int, grid_px: int = 1) -> np.ndarray:
     """Crops or pads evenly on all sides."""
     if pixels.shape[:2] == size_px:
         return pixels
-    top, left = (max(0, pixels.shape[axis] - size_px[axis]) // 2 for axis in (0, 1))
+    shift = _centring(pixels.shape[:2], size_px, grid_px)
+    (top, left), (down, right) = np.maximum(-shift, 0), np.maximum(shift, 0)
     pixels = pixels[top : top + size_px[0], left : left + size_px[1]]
     result = np.full(size_px + pixels.shape[2:], fill, pixels.dtype)
-    top, left = ((size_px[axis] - pixels.shape[axis]) // 2 for axis in (0, 1))
-    result[top : top + pixels.shape[0], left : left + pixels.shape[1]] = pixels
+    result[down : down + pixels.shape[0], right : right + pixels.shape[1]] = pixels
     return result
+
+
+def _centring(from_px: Sequence[int], to_px: Size, grid_px: int) -> np.ndarray:
+    """How far down and to the right a picture moves."""
+    spare = np.subtract(to_px, from_px)
+    return np.sign(spare) * (abs(spare) // (2 * grid_px) * grid_px)

@@ -1,8 +1,8 @@
 """From a mask file to class ids. Its values are names, so none is ever scaled or blended."""
 
 import re
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -10,10 +10,11 @@ from beam_jobs.errors import BuildError, Rejected
 from beam_jobs.media.image import png
 from beam_jobs.media.image.blended import nearest_ids
 from beam_jobs.media.image.decoders import as_in_file, is_lossy, loaded
+from beam_jobs.media.image.deep import array_of_ids
 from beam_jobs.media.image.picture import turn_upright, upright_size
 from beam_jobs.media.image.stored import mask_bits
 from beam_jobs.media.limits import check_image_file
-from beam_jobs.media.sniff import KIND_OF_FORMAT, sniff_format
+from beam_jobs.media.sniff import KIND_OF_FORMAT, NPY_START, sniff_format
 from beam_jobs.model import Input
 from beam_jobs.recipe import Recipe
 
@@ -42,7 +43,8 @@ def read_mask(item: Input, image_px: tuple[int, int], orientation: int, recipe: 
     """
     path = item.mask_path or ""
     try:
-        values, names, own_orientation, lossy = _decode(_read(item), recipe)
+        data = read_beside(item.open_mask, "columns.mask")
+        values, names, own_orientation, lossy = _decode(data, recipe)
         ids, moved = _to_ids(values, names, lossy, path, recipe)
     except Rejected as error:
         raise Rejected(f"its mask {path}: {error}") from None
@@ -68,19 +70,23 @@ def count_values(values: np.ndarray) -> tuple[list[int], list[int]]:
     return found.tolist(), counts.astype(np.int64).tolist()
 
 
-def _read(item: Input) -> bytes:
+def read_beside(open_file: Callable[[], BinaryIO], key: str) -> bytes:
+    """The bytes of a mask or a pair, which the recipe's `key` names."""
     try:
-        with item.open_mask() as file:
+        with open_file() as file:
             check_image_file(file.seek(0, 2))
             file.seek(0)
             return file.read()
     except FileNotFoundError:
-        raise Rejected("missing: no such file. Check columns.mask") from None
+        raise Rejected(f"missing: no such file. Check {key}") from None
     except OSError as error:
         raise Rejected(f"cannot be read: {error.strerror or error}") from None
 
 
 def _decode(data: bytes, recipe: Recipe) -> tuple[np.ndarray, _Names, int, bool]:
+    if data.startswith(NPY_START):
+        values = array_of_ids(data)
+        return values, {value: (str(value),) for value in count_values(values)[0]}, 1, False
     file_format = sniff_format(data)
     if KIND_OF_FORMAT.get(file_format) != "image":
         raise Rejected("not an image in any known format" if data else "empty: it has no bytes")

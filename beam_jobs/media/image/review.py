@@ -35,6 +35,15 @@ _REMARKS = [
     ),
     (
         "warning",
+        Remark.boxes_unturned,
+        "Boxes were taken as drawn on the upright view of a photo with an orientation tag, for {}. "
+        'See the report. If that is right, set boxes.orientation = "upright", and if they were '
+        'drawn on the pixels as the file holds them, "stored".',
+    ),
+    ("warning", Remark.rounded, "Values were rounded to the nearest float32, in {}."),
+    ("note", Remark.channels_first, "An array's first axis was taken as its channels, in {}."),
+    (
+        "warning",
         Remark.mask_turned,
         "A mask was turned by its photo's orientation tag, although it would also fit unturned, "
         'for {}. If masks were drawn on the upright view, set mask.orientation = "upright", and '

@@ -7,8 +7,9 @@ import pytest
 
 from beam_jobs import UsageError
 from readers.ops.clip import Clip
+from readers.ops.maps import Crop
 from readers.ops.op import Op
-from readers.ops.picture import Crop, Picture
+from readers.ops.picture import Picture
 from readers.ops.table import OPS
 from readers.validation import between
 from tests.beam_jobs.augment.trials import on_audio, on_picture, speckle
