@@ -1,6 +1,7 @@
 """Rows as Ingest would hand them over, made without any media."""
 
 import hashlib
+import zlib
 from collections import Counter
 
 import pyarrow as pa
@@ -10,6 +11,8 @@ from beam_jobs.plan import plan_dataset
 from beam_jobs.recipe import Recipe
 
 TRAIN_ONLY = {"validation": 0, "test": 0}
+BOXES = {"columns": {"boxes": "objects"}}
+EVENTS = {"columns": {"events": "{stem}.txt"}, "audio": {"window_s": 1}}
 
 
 def clip(source, label=None, *, content=None, **fields):
@@ -48,6 +51,26 @@ def windows(source, contents, label=None, **fields):
     return [
         clip(source, label, content=content, window=i, fragment=f"#t={i},{i + 1}", **fields)
         for i, content in enumerate(contents)
+    ]
+
+
+def annotated(names, **fields):
+    mask_hash = zlib.crc32(repr(list(names)).encode())
+    labels = {"labels": sorted(set(names)), "annotation_labels": list(names)}
+    return labels | {"mask_hash": mask_hash} | fields
+
+
+def boxed(source, names, **fields):
+    sizes = {"box_widths_px": [40.0] * len(names), "box_heights_px": [10.0] * len(names)}
+    return photo(source, **annotated(names, **(sizes | fields)))
+
+
+def recording(source, events, sound=None, **fields):
+    """`events` has the classes of each window, a letter to an event."""
+    rows = windows(source, [f"{sound or source} {i}" for i in range(len(events))], **fields)
+    return [
+        row | annotated(names, event_durations_s=[0.25] * len(names))
+        for row, names in zip(rows, events, strict=True)
     ]
 
 

@@ -1,7 +1,6 @@
 """Boxes, events, pairs and deep images, from made rows to the figures that are shown."""
 
 import random
-import zlib
 from collections import Counter
 
 import numpy as np
@@ -13,40 +12,21 @@ from beam_jobs.plan import Previous, plan_dataset
 from beam_jobs.recipe import Recipe
 from scripts.benchmarks.planning import against_random, coco_boxes, long_tail
 from tests.beam_jobs.plan.made_rows import (
+    BOXES,
+    EVENTS,
     TRAIN_ONLY,
+    boxed,
     by_source,
     clip,
     photo,
     plan,
+    recording,
     table,
     told,
-    windows,
 )
 
-BOXES = {"columns": {"boxes": "objects"}}
-EVENTS = {"columns": {"events": "{stem}.txt"}, "audio": {"window_s": 1}}
 PAIRS = {"columns": {"pair": "clean/{stem}.wav"}}
 OVERSAMPLE = {"strategy": "oversample"}
-
-
-def annotated(names, **fields):
-    mask_hash = zlib.crc32(repr(list(names)).encode())
-    labels = {"labels": sorted(set(names)), "annotation_labels": list(names)}
-    return labels | {"mask_hash": mask_hash} | fields
-
-
-def boxed(source, names, **fields):
-    sizes = {"box_widths_px": [40.0] * len(names), "box_heights_px": [10.0] * len(names)}
-    return photo(source, **annotated(names, **(sizes | fields)))
-
-
-def recording(source, events, sound=None, **fields):
-    """`events` has the classes of each window, a letter to an event."""
-    rows = windows(source, [f"{sound or source} {i}" for i in range(len(events))], **fields)
-    return [
-        row | annotated(names, event_durations_s=[0.25] * len(names))
-        for row, names in zip(rows, events, strict=True)
-    ]
 
 
 def described(rows, **keys):
