@@ -142,9 +142,7 @@ def compare_rare(coco: Path | None, seeds: int) -> None:
     sets = {"COCO": coco_boxes(coco)} if coco else {}
     for images, classes in [(2000, 200), (20_000, 1200)]:
         sets[f"Zipf, {classes:,} classes"] = (images, *long_tail(images, 7 * images, classes, 0))
-    print(
-        "| Labels | Images | Miss | At random | Absent from validation | At random | Images in validation |"
-    )
+    print("| Labels | Images | Miss | At random | Absent | At random | Images in validation |")
     print("|---" + "|---:" * 6 + "|")
     for name, (images, owners, ids) in sets.items():
         ours, random = against_random(images, owners, ids, seeds)

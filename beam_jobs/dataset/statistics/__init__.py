@@ -34,6 +34,7 @@ def describe(rows: pa.Table, plan: Plan, recipe: Recipe) -> dict[str, Any]:
         lambda where: min(columns.pick(rows["source"], stored[where])),
     )
     statistics: dict[str, Any] = {"source_formats": count_formats(rows, stored)}
+    statistics["grouped"] = int(columns.numbers(rows["group"].is_valid())[stored].sum())
     statistics |= medium.statistics(measured, histogram)
     if plan.annotation_ids is not None:
         statistics["histograms"] |= annotation_histograms(rows, plan)

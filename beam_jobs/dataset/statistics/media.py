@@ -78,8 +78,8 @@ def histogram(values: np.ndarray) -> dict[str, list]:
 def ratio_histogram(values: np.ndarray) -> dict[str, list]:
     """Two bins to each doubling, for positive values whose ratios matter."""
     low, high = np.log2([values.min(), values.max()])
-    powers = np.arange(np.floor(low) - 1, np.floor(high) + 2)
-    return _binned(values, np.outer(2.0**powers, [1, 1.5]).ravel())
+    powers = np.arange(np.floor(low) - 1, np.floor(high) + 3, 0.5)
+    return _binned(values, np.array([float(f"{2**power:.2g}") for power in powers]))
 
 
 def _binned(values: np.ndarray, edges: np.ndarray) -> dict[str, list]:

@@ -243,8 +243,8 @@ def test_statistics_count_images_and_boxes_before_and_after():
     assert (train["source_annotation_counts"], train["annotation_counts"]) == ([25, 2], [27, 6])
     assert train["backgrounds"] == 1
     assert histograms["boxes_per_image"] == {"edges": [0, 1, 2, 3, 4], "counts": [1, 0, 0, 9]}
-    assert histograms["box_size_px"] == {"edges": [16, 24], "counts": [27]}
-    assert histograms["box_aspect_ratio"] == {"edges": [4, 6], "counts": [27]}
+    assert histograms["box_size_px"] == {"edges": [16, 23], "counts": [27]}
+    assert histograms["box_aspect_ratio"] == {"edges": [4, 5.7], "counts": [27]}
 
     recount(train, [10, 2], [20, 5])
     assert train["imbalance_ratio"] == 5
