@@ -114,11 +114,7 @@ def _open_source(
         items = (item for part in survey.parts for item in sources.list_part(part, recipe))
     else:
         job = prepare(job, None, (), request.transform)
-        items = (
-            item
-            for row in _marking_errors(request.rows)
-            for item in sources.row_to_inputs(row, recipe)
-        )
+        items = sources.rows_to_inputs(_marking_errors(request.rows), recipe)
     progress.begin("Listing", unit="inputs")
     return job, list_inputs(items, job, workers=runner.workers, on_count=progress.update)
 

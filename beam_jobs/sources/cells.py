@@ -44,6 +44,10 @@ _TWO_NUMBERS_OR_ONE = re.compile(r"[+-]?\d+,\d+")
 _WHOLE = re.compile(r"(-?(?:0|[1-9]\d*))[.,](?:00?|0{4,})", re.ASCII)
 _EXPONENT = re.compile(r"-?\d(?:\.\d+)?[eE]\+[01]\d", re.ASCII)
 _FLOAT32_MAX = 3.4028234e38
+_MAX_NAME_CHARS = 1_000_000
+_SHEET_ERRORS = {"#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!"}
+# Text pasted from a web page or a chat brings marks that have no width.
+_UNSEEN = "\u200b\u200e\u200f\u202a\u202c\u2060\ufeff"
 
 
 def whole_number(text: str) -> str:
@@ -84,6 +88,24 @@ def as_text(value: Any) -> str:
     if isinstance(value, Iterable):
         raise Rejected(f"{quoted(value)} holds several values where one is needed")
     return str(value)
+
+
+def as_name(text: str) -> str:
+    """Of a class or a group."""
+    if text in _SHEET_ERRORS:
+        raise Rejected(f"{quoted(text)} is a spreadsheet's error, not a value")
+    if len(text) > _MAX_NAME_CHARS:
+        raise Rejected(
+            f"{quoted(text)} has {len(text):,} characters, and the limit is {_MAX_NAME_CHARS:,}. "
+            "Store long text with columns.keep"
+        )
+    return composed(text).strip(_UNSEEN)
+
+
+def is_missing(cell: Any) -> bool:
+    if isinstance(cell, str):
+        return _plain(cell).lower() in _MISSING
+    return not isinstance(cell, Iterable) and not as_text(cell)
 
 
 def _plain(text: str) -> str:
@@ -198,15 +220,15 @@ def read_kept(cell: Any, kept_type: str, mark: DecimalMark) -> KeptValue:
             return None
         items = _number_items(text)
     if kept_type == "list[float]":
-        floats = (read_float(item, _point_in_lists) for item in items)
+        floats = (read_float(item, point_in_lists) for item in items)
         return [math.nan if number is None else number for number in floats]
-    ints = [read_int(item, _point_in_lists) for item in items]
+    ints = [read_int(item, point_in_lists) for item in items]
     if None in ints:
         raise Rejected(f"{quoted(cell)} has a gap, which a list of whole numbers cannot hold")
     return [number for number in ints if number is not None]
 
 
-def _point_in_lists(text: str) -> str:
+def point_in_lists(text: str) -> str:
     if "," in text:
         raise Rejected(f"{quoted(text)} may hold a decimal comma or a thousands separator")
     return "."

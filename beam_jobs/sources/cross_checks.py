@@ -16,11 +16,15 @@ _LOSSES = {
     "group": "its examples have no group",
     "split": "its examples count as training examples",
     "mask": "its images have no masks",
+    "boxes": "its images have no boxes",
+    "box_labels": "its boxes have no classes of their own",
+    "events": "its recordings have no events",
     "start_s": "its clips start at 0",
     "end_s": "its clips run to their end",
     "duration_s": "its clips run to their end",
     "keep": "that value is missing for its examples",
 }
+_USUALLY_UNKNOWN = ("label", "labels", "keep", "group", "boxes", "box_labels")
 
 
 def common_kind(samples: list[Sample]) -> Kind | None:
@@ -42,7 +46,7 @@ def check_missing_columns(samples: list[Sample], recipe: Recipe) -> list[Notice]
     for sample, missing in zip(samples, lacking, strict=True):
         for key, column in missing.items():
             role = key.split(".")[1]
-            if all(key in other for other in lacking) or role == "mask":
+            if all(key in other for other in lacking) or role in ("mask", "pair"):
                 raise _no_column(sample, key, column, recipe)
             reader = sample.sources[0].reader
             if (
@@ -52,7 +56,7 @@ def check_missing_columns(samples: list[Sample], recipe: Recipe) -> list[Notice]
             ):
                 continue
             message = f"{as_utf8(sample.path)} has no column {quoted(column)}, so {_LOSSES[role]}."
-            is_usual = reader.part.split == "test" and role in ("label", "labels", "keep", "group")
+            is_usual = reader.part.split == "test" and role in _USUALLY_UNKNOWN
             notices.append(Notice("note" if is_usual else "warning", "columns", message))
     return notices
 

@@ -1,27 +1,24 @@
-"""Reads a row's cells into an input's label, split, segment, mask and kept columns."""
+"""Reads a row's cells into an input's label, split, segment, targets and kept columns."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
 from beam_jobs.annotations import Objects
 from beam_jobs.errors import BuildError, Rejected
 from beam_jobs.model import Input
-from beam_jobs.sources import cells, multi_hot
+from beam_jobs.recipe import Recipe
+from beam_jobs.sources import box_cells, cells, multi_hot
 from beam_jobs.sources.files import File
 from beam_jobs.sources.finder import Finder
-from beam_jobs.sources.names import SPLIT_RULE, composed, flagged_splits, quoted, split_name
+from beam_jobs.sources.names import SPLIT_RULE, flagged_splits, quoted, split_name
 from beam_jobs.sources.roles import Role, Roles, Row
-
-_MAX_NAME_CHARS = 1_000_000
-_SHEET_ERRORS = {"#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!"}
-# Text pasted from a web page or a chat brings marks that have no width.
-_UNSEEN = "\u200b\u200e\u200f\u202a\u202c\u2060\ufeff"
 
 
 @dataclass
 class FieldReader:
+    recipe: Recipe
     finder: Finder
     split: str | None
     """That of the whole source, which overrules a row's."""
@@ -54,9 +51,10 @@ class FieldReader:
                     end = round((start or 0) + length, 9)
                 _fill_segment(item, start, end)
             name = "label" if "label" in given else "labels"
-            self._fill_labels(item, row, roles)
+            if not (self.recipe.columns.boxes or self.recipe.columns.events):
+                self._fill_labels(item, row, roles)
             if role := given.get(name := "group"):
-                item.group = _label(role.text(row, tidy=tidy)) or None
+                item.group = cells.as_name(role.text(row, tidy=tidy)) or None
             item.split = self.split
             if not self.split and (role := given.get(name := "split")):
                 item.split = _split(role.text(row, tidy=tidy), role.column, item)
@@ -65,16 +63,13 @@ class FieldReader:
                 for feature, column, kept_type in roles.kept:
                     name = f"keep.{feature}"
                     cell = None if column is None else row.get(column)
-                    mark = functools.partial(
-                        self.decimal_mark or _point_only, item.origin, column or ""
-                    )
+                    mark = self._mark(item, column or "")
                     if kept_type == "list[float]":
                         cells.check_commas(cell, has_semicolons=self.has_semicolons)
                     item.kept[feature] = cells.read_kept(cell, kept_type, mark)
-            if role := given.get(name := "boxes"):
-                item.objects = role.cell(row)
-            # A mask whose cell holds the objects is painted from their outlines.
-            if (role := given.get(name := "mask")) and not isinstance(role.cell(row), Objects):
+            if given.get(name := "boxes") or roles.box_columns:
+                item.objects = self._objects(item, row, roles)
+            if role := given.get(name := "mask"):
                 self._fill_mask(item, role, row)
         except Rejected as error:
             raise Rejected(f"columns.{name}: {error}") from None
@@ -99,7 +94,7 @@ class FieldReader:
             raise Rejected(f"{error}. For several classes a row, set columns.labels") from None
         if self.is_table and written not in self.classes:
             written = role.text(row, tidy=True)
-        return _label(written) or None
+        return cells.as_name(written) or None
 
     def _labels(self, cell: Any) -> tuple[str, ...] | None:
         if cell is None and not self.is_table:
@@ -113,18 +108,51 @@ class FieldReader:
             words = names[0].split()
             names = words if set(words) <= classes.keys() else names
         names = [name if name in classes else cells.whole_number(name) for name in names]
-        return tuple(dict.fromkeys(filter(None, map(_label, names))))
+        return tuple(dict.fromkeys(filter(None, map(cells.as_name, names))))
 
     def _seconds(self, item: Input, row: Row, given: dict[str, Role], name: str) -> float | None:
         if not (role := given.get(name)):
             return None
-        mark = functools.partial(self.decimal_mark or _point_only, item.origin, role.column or name)
-        seconds = cells.read_seconds(role.cell(row), mark)
+        seconds = cells.read_seconds(role.cell(row), self._mark(item, role.column or name))
         if seconds is not None and seconds < 0:
             raise Rejected(f"{_time(seconds)} is before the start of the file")
         return seconds
 
+    def _mark(self, item: Input, column: str) -> cells.DecimalMark:
+        return functools.partial(self.decimal_mark or _point_only, item.origin, column)
+
+    def _objects(self, item: Input, row: Row, roles: Roles) -> Objects | None:
+        if roles.box_columns:
+            marks = functools.partial(self._mark, item)
+            boxes = box_cells.box_in_columns(row, roles.box_columns, marks)
+        elif isinstance(cell := roles.given["boxes"].cell(row), Objects):
+            return cell
+        elif cell is None and not (self.is_table or self.recipe.boxes.format):
+            return None  # A format's image that nobody has annotated.
+        else:
+            boxes = box_cells.boxes_in_cell(cell)
+        labels = self._box_labels(roles.box_labels(), row, len(boxes)) if boxes else []
+        return box_cells.objects_of(boxes, labels, self.recipe.boxes.format, item.origin)
+
+    def _box_labels(self, role: Role | None, row: Row, count: int) -> list[str]:
+        """One name serves for all the row's boxes."""
+        if role is None:
+            return [box_cells.ONLY_CLASS] * count
+        cell = role.cell(row)
+        is_one = not isinstance(cell, Iterable) or (
+            isinstance(cell, str)
+            and (cell in self.classes or (count == 1 and not cell.startswith("[")))
+        )
+        items = [cell] if is_one else cells.read_labels(cell, None)
+        names = [cells.as_text(item) for item in items]
+        names = [cells.as_name(n if n in self.classes else cells.whole_number(n)) for n in names]
+        is_shared = is_one or (isinstance(cell, str) and items == [cell])
+        return names * count if is_shared else names
+
     def _fill_mask(self, item: Input, role: Role, row: Row) -> None:
+        if isinstance(cell := role.cell(row), Objects):
+            item.objects = cell  # The mask is painted from their outlines.
+            return
         written, tidied = role.text(row), role.text(row, tidy=True)
         if not written:
             raise Rejected("the row names no mask")
@@ -136,17 +164,6 @@ class FieldReader:
             raise Rejected(f"the mask is missing: {mask.problem}")
         item.mask_path, item.mask_version = mask.path, f"{mask.size_bytes}:{mask.version}"
         item.mask_member = mask.member
-
-
-def _label(text: str) -> str:
-    if text in _SHEET_ERRORS:
-        raise Rejected(f"{quoted(text)} is a spreadsheet's error, not a value")
-    if len(text) > _MAX_NAME_CHARS:
-        raise Rejected(
-            f"{quoted(text)} has {len(text):,} characters, and the limit is {_MAX_NAME_CHARS:,}. "
-            "Store long text with columns.keep"
-        )
-    return composed(text).strip(_UNSEEN)
 
 
 def _split(text: str, column: str | None, item: Input) -> str | None:

@@ -34,6 +34,7 @@ _LIKE_A_SPLIT = re.compile(
 _LIKE_MASKS = re.compile(r"masks?|labels?|annotations?|segmentations?|gt", re.IGNORECASE)
 _LABEL_LIST = re.compile(r".*(?:label|list|anno|target).*\.txt", re.IGNORECASE)
 _LIKE_IMAGES = re.compile(r"images?|imgs?|frames?", re.IGNORECASE)
+_ROBOFLOW_BOXES = "_annotations.csv"
 
 Inner = dict[str, Names]
 """What lies in each top folder."""
@@ -115,12 +116,16 @@ def _levels(folders: list[str], inner: Inner, recipe: Recipe) -> tuple[str, ...]
         len(splits) == len(folders) or (len(splits) > 1 and len(folders) <= _FEW_FOLDERS)
     )
     classes = _classes_within(splits, inner) if has_splits else folders
-    return ("split",) * has_splits + ("label",) * (bool(classes) and not recipe.columns.mask)
+    # A lone folder, such as "images", is no class of boxes.
+    has_labels = len(classes) > bool(recipe.columns.boxes) and not recipe.columns.mask
+    return ("split",) * has_splits + ("label",) * has_labels
 
 
 def _metadata_table(part: Part, files: list[str], recipe: Recipe) -> str | None:
     """The folder's Hugging Face table: one of the usual name that has a column of file names."""
     exclusions = Exclusions(recipe.source.exclude)
+    if recipe.columns.boxes and _ROBOFLOW_BOXES in files:
+        return f"{part.root}/{part.folder}{_ROBOFLOW_BOXES}"
     names = (f"{part.folder}{name}" for name in files if name.lower() in METADATA_NAMES)
     hints = Hints(encoding=recipe.source.encoding, files=part.files)
     tables = (f"{part.root}/{name}" for name in names if not exclusions.reason(name))
@@ -141,6 +146,16 @@ def _doubts(
     root, has_splits = as_utf8(whole.root), "split" in whole.levels
     columns = recipe.columns
     if recipe.source.rows_fn or columns.mask or columns.labels or columns.label is not None:
+        return
+    has_boxes = any(
+        _ROBOFLOW_BOXES in names for names in (files, *(n.files for n in inner.values()))
+    )
+    if has_boxes and columns.boxes is None:
+        message = (
+            f"{root}: the boxes in {_ROBOFLOW_BOXES} are not read. For Roboflow's, set "
+            'columns.boxes = ["xmin", "ymin", "xmax", "ymax"] and boxes.format = "xyxy".'
+        )
+        yield Notice("warning", "unused_table", message)
         return
     within = _classes_within(folders, inner)
     like_splits = len(folders) > 1 and all(map(_LIKE_A_SPLIT.search, folders))

@@ -1,17 +1,19 @@
 """Rows that come from the user's own code."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from beam_jobs.errors import UsageError
-from beam_jobs.model import Input
+from beam_jobs.model import Input, Notice
 from beam_jobs.recipe import Recipe
 from beam_jobs.sources.finder import Finder
+from beam_jobs.sources.gathering import gathered
 from beam_jobs.sources.names import quoted, quoted_list
 from beam_jobs.sources.parts import Part
 from beam_jobs.sources.roles import check_columns
 from beam_jobs.sources.row_reader import RowReader
+from beam_jobs.sources.target_keys import check_targets, stranded_coordinates
 from readers import io as storage
 
 _ROW_SHAPE = (
@@ -23,12 +25,29 @@ _ROW_SHAPE = (
 _readers: dict[tuple[int, str, tuple[Any, ...]], RowReader] = {}
 
 
+def rows_to_inputs(rows: Iterable[Mapping[str, Any]], recipe: Recipe) -> Iterator[Input | Notice]:
+    """As `row_to_inputs`, but the boxes of one image may come in several rows."""
+    notices = [*check_targets(recipe, recipe.source.kind), *stranded_coordinates(recipe, ())]
+    yield from gathered((item for row in rows for item in _read(row, recipe)), recipe, notices)
+    yield from notices
+
+
 def row_to_inputs(row: Mapping[str, Any], recipe: Recipe) -> Iterator[Input]:
     """Relative paths start at `source.root`, or else in the current folder.
 
     Raises:
         UsageError: This is not a row.
     """
+    if isinstance(recipe.columns.boxes, tuple) and not recipe.source.rows_fn:
+        raise UsageError(
+            "Recipe key columns.boxes names four columns, but the rows of a PCollection are read "
+            "one by one. Group them by image first, with a list of boxes in one column."
+        )
+    items = list(_read(row, recipe))
+    yield from gathered(items, recipe, []) if items[1:] else items
+
+
+def _read(row: Mapping[str, Any], recipe: Recipe) -> Iterator[Input]:
     if isinstance(row, str | os.PathLike):
         row = {"path": row}
     if not isinstance(row, Mapping):
@@ -68,6 +87,7 @@ def _reader_for(recipe: Recipe, keys: tuple[Any, ...]) -> RowReader:
     key = (id(recipe), root, keys)
     if (reader := _readers.get(key)) is None:
         check_columns(recipe)
+        check_targets(recipe, recipe.source.kind)
         if len(_readers) >= 64:
             _readers.clear()
         finder = Finder(root, recipe.source.kind, files_may_appear=True)

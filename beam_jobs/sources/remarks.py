@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from beam_jobs.model import Input
+from beam_jobs.sources.box_cells import ONLY_CLASS
 from beam_jobs.sources.names import column_key, quoted, quoted_list
 from beam_jobs.sources.row_reader import RowReader
 from beam_jobs.sources.source import Source
@@ -31,7 +32,9 @@ def chosen_columns(reader: RowReader) -> Iterator[str]:
                 f"the {role} is taken from {quoted(given[role].column)}, not "
                 f"{quoted_list(others)}. Set columns.{role} to choose."
             )
-    if "labels" in given and columns.labels is None and not reader.rows_fn:
+    if columns.boxes and not reader.roles.box_labels():
+        yield f'every box is of the class "{ONLY_CLASS}". For classes, set columns.box_labels.'
+    if "labels" in given and columns.labels is None and not (reader.rows_fn or columns.boxes):
         yield 'a row may have several "labels". For one class a row, set columns.label = "labels".'
     if "split" in given and reader.part.split:
         yield f"all rows go to {reader.part.split}, whatever split the table gives them."

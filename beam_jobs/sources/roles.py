@@ -1,11 +1,12 @@
 """Gives columns their roles: as `[columns]` says, or by their usual names."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from beam_jobs.errors import UsageError
 from beam_jobs.recipe import Recipe
+from beam_jobs.sources.box_cells import nested
 from beam_jobs.sources.cells import as_text, whole_number
 from beam_jobs.sources.names import column_key, quoted, quoted_list
 from beam_jobs.sources.patterns import Template
@@ -13,7 +14,7 @@ from beam_jobs.sources.patterns import Template
 Row = Mapping[str, Any]
 
 ROLES = (
-    *("path", "label", "labels", "group", "split", "mask", "boxes"),
+    *("path", "label", "labels", "group", "split", "mask", "boxes", "box_labels"),
     *("start_s", "end_s", "duration_s"),
 )
 
@@ -45,12 +46,16 @@ class Role:
     pieces: tuple[tuple[str, str | None, int], ...]
     column: str | None
     """The column, where the role is just that."""
+    keys: tuple[str, ...] = ()
+    """They lead to it within that column's cells."""
 
     @classmethod
-    def of_column(cls, column: str) -> "Role":
-        return cls((("", column, 0),), column)
+    def of_column(cls, column: str, *keys: str) -> "Role":
+        return cls((("", column, 0),), column, keys)
 
     def cell(self, row: Row) -> Any:
+        if self.keys:
+            return nested(row.get(self.column or ""), self.keys)
         return row.get(self.column) if self.column is not None else self.text(row, tidy=True)
 
     def text(self, row: Row, *, tidy: bool = False) -> str:
@@ -78,6 +83,8 @@ class Roles:
     """Each kept feature's name, its column if there is one, and its type."""
     class_columns: tuple[str, ...] = ()
     """Each says with 0 or 1 whether a row has the class of its name."""
+    box_columns: tuple[str, ...] = ()
+    """The four numbers of the row's one box."""
     missing: dict[str, str] = field(default_factory=dict)
     """From a recipe key to the column that it names and the rows lack."""
     passed_over: dict[str, list[str]] = field(default_factory=dict)
@@ -85,14 +92,17 @@ class Roles:
 
     def columns(self) -> set[str]:
         used = {column for role in self.given.values() for column in role.columns()}
-        return {*used, *self.class_columns} | {
+        return {*used, *self.class_columns, *self.box_columns} | {
             column for _, column, _ in self.kept if column is not None
         }
 
     def numeric_columns(self) -> set[str]:
         times = (self.given.get(name) for name in ("start_s", "end_s", "duration_s"))
         kept = {column for _, column, kind in self.kept if column and kind in ("int", "float")}
-        return kept | {role.column for role in times if role and role.column}
+        return kept | {*self.box_columns, *(role.column for role in times if role and role.column)}
+
+    def box_labels(self) -> Role | None:
+        return self.given.get("box_labels") or self.given.get("label") or self.given.get("labels")
 
 
 def templates_of(recipe: Recipe) -> dict[str, Template]:
@@ -103,11 +113,11 @@ def templates_of(recipe: Recipe) -> dict[str, Template]:
 def wanted_columns(recipe: Recipe) -> list[str]:
     """Every column that the recipe names."""
     fields = [name for template in templates_of(recipe).values() for name in template.fields]
-    return [*fields, *_class_columns(recipe), *recipe.columns.keep]
+    return [*fields, *_listed(recipe, "labels"), *_listed(recipe, "boxes"), *recipe.columns.keep]
 
 
-def _class_columns(recipe: Recipe) -> tuple[str, ...]:
-    return recipe.columns.labels if isinstance(recipe.columns.labels, tuple) else ()
+def _listed(recipe: Recipe, role: str) -> tuple[str, ...]:
+    return names if isinstance(names := getattr(recipe.columns, role), tuple) else ()
 
 
 def meaningful_keys(recipe: Recipe) -> set[str]:
@@ -139,16 +149,16 @@ def find_roles(columns: Sequence[str], recipe: Recipe, *, chosen: Collection[str
     for role, template in templates_of(recipe).items():
         found = {name: find_column(name, columns) for name in template.fields}
         if absent := [name for name, column in found.items() if column is None]:
-            roles.missing[f"columns.{role}"] = absent[0]
+            if role in ("boxes", "box_labels") and (within := _within(absent[0], columns)):
+                roles.given[role] = within
+            else:
+                roles.missing[f"columns.{role}"] = absent[0]
             continue
         pieces = tuple((text, name and found[name], width) for text, name, width in template.pieces)
         is_plain = len(pieces) == 1 and pieces[0][0] == "" and not pieces[0][2]
         roles.given[role] = Role(pieces, pieces[0][1] if is_plain else None)
-    found = {name: find_column(name, columns) for name in _class_columns(recipe)}
-    if absent := [name for name, column in found.items() if column is None]:
-        roles.missing["columns.labels"] = absent[0]
-    else:
-        roles.class_columns = tuple(filter(None, found.values()))
+    roles.class_columns = _find_listed(roles, "labels", columns, recipe)
+    roles.box_columns = _find_listed(roles, "boxes", columns, recipe)
     for name, kept_type in recipe.columns.keep.items():
         column = find_column(name, columns)
         roles.kept.append((name, column, kept_type))
@@ -163,12 +173,33 @@ def find_roles(columns: Sequence[str], recipe: Recipe, *, chosen: Collection[str
     return roles
 
 
+def _within(name: str, columns: Sequence[str]) -> Role | None:
+    """For "objects.bbox", where "objects" is a list or text, and so was not flattened."""
+    outer, *keys = name.split(".")
+    column = find_column(outer, columns)
+    return Role.of_column(column, *keys) if column and keys else None
+
+
+def _find_listed(
+    roles: Roles, role: str, columns: Sequence[str], recipe: Recipe
+) -> tuple[str, ...]:
+    found = [(name, find_column(name, columns)) for name in _listed(recipe, role)]
+    if absent := [name for name, column in found if column is None]:
+        roles.missing[f"columns.{role}"] = absent[0]
+        return ()
+    return tuple(column for _, column in found if column)
+
+
 def _find_by_name(
     roles: Roles, columns: Sequence[str], recipe: Recipe, chosen: Collection[str]
 ) -> None:
     asked = recipe.columns
     usual = {role: USUAL_NAMES[role] for role in ("path", "split") if getattr(asked, role) is None}
-    if asked.label is None and asked.labels is None and "mask" not in roles.given:
+    has_classes = "mask" in roles.given or asked.box_labels or asked.events
+    if asked.label is None and asked.labels is None and not has_classes:
+        if isinstance(asked.boxes, str) and (outer := asked.boxes.rpartition(".")[0]):
+            names = (*USUAL_NAMES["label"], "labels", "categories", "classes", "name")
+            usual["box_labels"] = tuple(f"{outer}.{name}" for name in names)
         if "labels" in chosen or (
             not find_column("label", columns) and find_column("labels", columns)
         ):
@@ -192,12 +223,17 @@ def check_columns(recipe: Recipe) -> None:
     columns = recipe.columns
     templates_of(recipe)
     derived = {f"{name}_{end}" for name in columns.keep for end in ("length", "present")}
-    for name in columns.keep:
-        if name in _FORMAT_NAMES or name in derived:
+    check_kept_names(recipe, _FORMAT_NAMES | derived)
+    if not all(name.strip() for name in columns.keep):
+        raise UsageError("Recipe key columns.keep has an empty name. Name a column there.")
+
+
+def check_kept_names(recipe: Recipe, features: Iterable[str]) -> None:
+    taken = set(features)
+    for name in recipe.columns.keep:
+        if name in taken:
             raise UsageError(
                 f"Recipe key columns.keep: {quoted(name)} is the name of a feature that the "
                 f"dataset or its reader makes. Write {quoted(name + '_')} instead: "
                 "it keeps the same column under that name."
             )
-        if not name.strip():
-            raise UsageError("Recipe key columns.keep has an empty name. Name a column there.")

@@ -50,7 +50,7 @@ class RowReader:
         self.class_columns: tuple[str, ...] = ()
         """Likewise."""
         classes = dict.fromkeys(source.classes or ())
-        self.fields = FieldReader(finder, part.split, classes, header is not None)
+        self.fields = FieldReader(recipe, finder, part.split, classes, header is not None)
         self.ambiguous_name: str | None = None
         """The first name that the pattern can cut in two ways."""
         self.columns: dict[str, None] = {}
@@ -140,7 +140,9 @@ class RowReader:
 
     def is_unlabelled_by_default(self) -> bool:
         columns = self.recipe.columns
-        has_target = self.roles.given.keys() & {"label", "labels", "mask", "boxes"} or columns.keep
+        has_target = self.roles.given.keys() & {"label", "labels", "mask"} or any(
+            (columns.keep, columns.boxes, columns.events, columns.pair)
+        )
         return (
             not (has_target or self.roles.class_columns)
             and columns.label is None

@@ -100,12 +100,16 @@ class Source:
                 row = {"row0": number, "row1": number + 1} | row
             yield from self.reader.read(row, self.origin(place), problem=problem)
 
+    def whole_inputs(self) -> Iterator[Input]:
+        """Unlike `inputs`, it may read every row before it yields the first."""
+        return self.inputs()
+
     def origin(self, place: str) -> str:
         return f"{self.name}, {place}"
 
     def listing(self) -> Iterator[Input | Notice]:
         """The inputs, then the files of the part's folder that none uses, then the notices."""
-        items = self.inputs()
+        items = self.whole_inputs()
         yield from items if self.part.folder is None else self._with_other_files(items)
         yield from self.notices
         yield from self.reader.notices()

@@ -22,6 +22,7 @@ from beam_jobs.sources.roles import check_columns
 from beam_jobs.sources.sampling import take_sample
 from beam_jobs.sources.scratch import Scratch
 from beam_jobs.sources.source_names import named_splits, pooled, with_split
+from beam_jobs.sources.target_keys import check_targets, stranded_coordinates
 from beam_jobs.sources.walk import likely_kind
 from readers import io as storage
 
@@ -85,6 +86,10 @@ def survey(sources: Sequence[str], recipe: Recipe, out: str, scratch: str = "") 
     notices += check_missing_columns(samples, recipe)
     classes = dict.fromkeys(c for seen in samples for part in seen.sources for c in part.classes)
     kind = recipe.source.kind or common_kind(samples)
+    if kind == "image":
+        images = [item for seen in samples for few in seen.usable.values() for item in few]
+        notices += stranded_coordinates(recipe, images)
+    notices += check_targets(recipe, kind, keys)
     return Survey(kind, parts, list(dict.fromkeys(notices)), recipe, tuple(keys), tuple(classes))
 
 

@@ -6,6 +6,7 @@ from beam_jobs.media.sniff import kind_of_name
 from beam_jobs.model import Input, Notice
 from beam_jobs.recipe import Recipe
 from beam_jobs.sources.folder_layout import cut_folder
+from beam_jobs.sources.gathering import gathered
 from beam_jobs.sources.mask_names import watched_for_masks
 from beam_jobs.sources.names import as_utf8, has_junk, is_junk, is_usual_split
 from beam_jobs.sources.parts import Part
@@ -78,7 +79,8 @@ class Folders(Source):
             elif is_stray:
                 yield reader.unread(file, _STRAY, "rejected")
             else:
-                for item in reader.read({"path": file.name, **cells}, file=file):
+                items = reader.read({"path": file.name, **cells}, file=file)
+                for item in gathered(items, self.recipe, self.notices) if items[1:] else items:
                     if item.status == "rejected" and (reason := reader.why_ignored(file)):
                         item.status, item.reason = "ignored", reason
                     yield item

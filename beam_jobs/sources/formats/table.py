@@ -7,11 +7,12 @@ from collections.abc import Iterator, Sequence
 from beam_jobs.errors import BuildError, Rejected, UsageError
 from beam_jobs.model import Input, Notice
 from beam_jobs.recipe import Recipe
-from beam_jobs.sources import cells, remarks
+from beam_jobs.sources import box_columns, cells, remarks
 from beam_jobs.sources.decimal_marks import DecimalMarks
+from beam_jobs.sources.gathering import gathered
 from beam_jobs.sources.names import as_utf8, columns_sentence, quoted
 from beam_jobs.sources.parts import Part
-from beam_jobs.sources.roles import Role, Row
+from beam_jobs.sources.roles import Role, Row, find_column
 from beam_jobs.sources.source import Source
 from beam_jobs.sources.split_columns import find_split
 from beam_jobs.sources.table_labels import check_list_of_labels, find_labels
@@ -44,8 +45,11 @@ class TableFile(Source):
         head = [row for _, row, problem in self.head if not problem]
         self._drop_prefix(head[:20])
         find_split(self, head, self._all_rows)
-        self._take_named_classes(head)
-        find_labels(self, head, self._all_rows)
+        if recipe.columns.boxes:
+            self._take_box_classes()
+        elif not recipe.columns.events:
+            self._take_named_classes(head)
+            find_labels(self, head, self._all_rows)
         if repeated := sorted(table.repeated & reader.roles.columns()):
             raise UsageError(
                 f"{as_utf8(self.path)}: more than one column is called {quoted(repeated[0])}. "
@@ -61,6 +65,9 @@ class TableFile(Source):
     def inputs(self) -> Iterator[Input]:
         return remarks.watched(super().inputs(), self)
 
+    def whole_inputs(self) -> Iterator[Input]:
+        return gathered(self.inputs(), self.recipe, self.notices)
+
     def check(self) -> Iterator[Notice]:
         name, roles, columns = as_utf8(self.path), self.reader.roles, self.table.columns
         if not self.head:
@@ -73,6 +80,7 @@ class TableFile(Source):
                 f"{name} {cause}. {columns_sentence(columns, self.is_numbered)} "
                 "Set columns.path to the one that names the files."
             )
+        box_columns.check_unit(self, [row for _, row, _ in self.head])
         if self.part.folder is not None:
             yield Notice("note", "table", f"{name} describes its folder, and was used.")
 
@@ -80,8 +88,16 @@ class TableFile(Source):
         name = as_utf8(self.path)
         for message in remarks.chosen_columns(self.reader):
             yield Notice("note", "columns", f"{name}: {message}")
-        for message in remarks.ignored_roles(self.reader):
+        unused = box_columns.unused_boxes(self, [row for _, row, _ in self.head])
+        for message in (*remarks.ignored_roles(self.reader), *unused):
             yield Notice("warning", "columns", f"{name}: {message}")
+
+    def _take_box_classes(self) -> None:
+        role, named = self.reader.roles.box_labels(), self.table.classes
+        name = ".".join((role.column, *role.keys)) if role and role.column else ""
+        if column := find_column(name, named):
+            self.classes = named[column]
+            self.reader.fields.classes = self.reader.fields.classes or dict.fromkeys(self.classes)
 
     def _take_named_classes(self, head: Sequence[Row]) -> None:
         """A column whose schema names its classes is the label, whatever it is called."""

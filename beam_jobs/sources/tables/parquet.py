@@ -10,8 +10,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from beam_jobs.errors import BuildError
+from beam_jobs.errors import BuildError, Rejected
 from beam_jobs.members import Cell
+from beam_jobs.sources.box_cells import nested
 from beam_jobs.sources.files import File
 from beam_jobs.sources.tables.table import Hints, Table, TableRow, flattened, unreadable
 
@@ -121,7 +122,10 @@ def _named(rows: Iterator[dict[str, Any]], classes: dict[str, list[str]]) -> Ite
     for number, row in enumerate(rows, 1):
         problem = ""
         for column, names in classes.items():
-            given = cell if isinstance(cell := row.get(column), list) else [cell]
+            outer, *keys = column.split(".")
+            # A list of objects is not flattened.
+            cell = row[column] if column in row else _within(row.get(outer), keys)
+            given = cell if isinstance(cell, list) else [cell]
             ids = [id_ for id_ in given if isinstance(id_, int) and id_ >= 0]
             if max(ids, default=-1) >= len(names):
                 problem = f"its {column} is {max(ids)}, and the schema names {len(names)} classes"
@@ -130,6 +134,12 @@ def _named(rows: Iterator[dict[str, Any]], classes: dict[str, list[str]]) -> Ite
             else:
                 row[column] = names[ids[0]] if ids else None
         yield f"row {number}", row, problem
+
+
+def _within(cell: Any, keys: list[str]) -> Any:
+    with contextlib.suppress(Rejected):
+        return nested(cell, keys)
+    return None
 
 
 def _damaged(path: str, error: Exception) -> BuildError:
