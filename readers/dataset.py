@@ -2,17 +2,19 @@
 
 import os
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
-from .format.manifest import Manifest, read_manifest
+from .errors import OptionError
+from .format.manifest import Manifest, SplitEntry, read_manifest
 from .io import Folder
 from .metadata import Metadata
-from .options import Names
+from .options import Names, count_steps, parse_options
 from .tensors.gcs import shrink_buffers
 
 if TYPE_CHECKING:
     from .arrays.batches import Batches
     from .arrays.examples import Examples
+    from .views.conditions import Condition
 
 
 def open_dataset(
@@ -28,7 +30,7 @@ def open_dataset(
 
 
 class Dataset(Metadata):
-    """A built dataset. Wherever a split is asked for, a list of splits will do."""
+    """A built dataset, or a view of one. Wherever a split is asked for, a list will do."""
 
     def __init__(
         self, root: str, manifest: Manifest, storage_options: Mapping[str, Any] | None = None
@@ -37,9 +39,66 @@ class Dataset(Metadata):
 
     def __repr__(self) -> str:
         counts = ", ".join(f"{name}: {self.num_examples(name):,}" for name in self.splits)
-        return f"<Dataset {self.root}: {self.kind}, {len(self.classes):,} classes; {counts}>"
+        what = "Dataset" if self._counted is None else "Dataset, a view of"
+        return f"<{what} {self.root}: {self.kind}, {len(self.classes):,} classes; {counts}>"
 
-    def tf_dataset(self, split: Names, batch_size: int, **options: Any) -> Any:
+    def where(self, condition: "Condition | None" = None, /, **values: Any) -> "Dataset":
+        """A view of the records that meet every condition, in each split. See docs/views.md.
+
+        A keyword names a column, and gives a value or a list of values. `condition` takes the
+        columns as NumPy arrays by name, and returns a bool for each record.
+        """
+        from .views.conditions import where
+        from .views.view import make_view
+
+        return make_view(self, where(self, condition, values))
+
+    def fold(
+        self, count: int, index: int, *, seed: int = 0, group: str | Literal[False] | None = None
+    ) -> tuple["Dataset", "Dataset"]:
+        """(train, held): views without and with fold `index` of `count`, counted from 0.
+
+        Read the split "train" of the first and "validation" of the second, which has no copies.
+        Both normalise with the first's statistics. Folds are stratified, and keep whole the
+        build's groups, or those of the kept column `group`. Splits such as fold1 to fold5 are
+        taken as the folds.
+        """
+        from .views.folds import fold
+        from .views.view import make_view, normalized_like
+
+        training, held = fold(self, count, index, seed, group)
+        train = make_view(self, training, refit=True)
+        return train, normalized_like(make_view(self, {"validation": held}), train)
+
+    def normalized_like(self, train: "Dataset") -> "Dataset":
+        """This view with the statistics of `train`, which its own `where` views keep."""
+        from .views.view import normalized_like
+
+        return normalized_like(self, train)
+
+    def _described(self, split: Names | None) -> list[SplitEntry]:
+        if self._counted is None:
+            return super()._described(split)
+        from .views.counts import count_classes
+
+        names = self._split_names(split)
+        for name in names:
+            if name not in self._counted:
+                counts = count_classes(self, self._parts[name])
+                self._counted[name] = {**self.manifest["splits"][name], **counts}
+        return [self._counted[name] for name in names]
+
+    def steps_per_epoch(self, split: Names, batch_size: int | None = None, **options: Any) -> int:
+        """Takes the options of `tf_dataset`. `host`, `remainder` and `batch_seconds` matter."""
+        if batch_size is not None and options.get("batch_seconds") is None:
+            return count_steps(self.num_examples(split), batch_size, parse_options(options))
+        from .arrays.indexed import by_duration
+        from .request import settle_batch_size
+
+        settle_batch_size(batch_size, options)
+        return by_duration(self, self._split_names(split), parse_options(options)).steps_per_epoch
+
+    def tf_dataset(self, split: Names, batch_size: int | None = None, **options: Any) -> Any:
         """A `tf.data.Dataset` of batches. docs/reader.md lists the options.
 
         With `remainder="pad"`, give Keras its metrics as `compile(weighted_metrics=...)`.
@@ -59,7 +118,7 @@ class Dataset(Metadata):
 
         return distribute(self, strategy, split, batch_size, options)
 
-    def batches(self, split: Names, batch_size: int, **options: Any) -> "Batches":
+    def batches(self, split: Names, batch_size: int | None = None, **options: Any) -> "Batches":
         """Batches of NumPy arrays in indexed order, read and decoded ahead by threads."""
         from .arrays.batches import Batches
 
@@ -78,6 +137,11 @@ class Dataset(Metadata):
         """
         from .format.dali import write_dali_index
 
+        if any(rows is not None for rows in self._parts_of(self.splits).values()):
+            raise OptionError(
+                "DALI reads whole shards, and this view has only some of their records. "
+                "Read it with batches, or build a dataset of those records."
+            )
         return write_dali_index(self._folder, self.manifest, os.fspath(folder))
 
     def transform(self) -> Callable[[dict[str, Any]], dict[str, Any]]:
@@ -98,11 +162,20 @@ class Dataset(Metadata):
         folder: str | os.PathLike[str],
         *,
         features: Names | None = None,
-        normalize: bool = True,
+        normalize: Any = True,
+        **options: Any,
     ) -> None:
-        """Saves a Keras model for serving, behind the front end and the fitted transform."""
+        """Saves a Keras model behind its preparation: a SavedModel, or a `.tflite` file.
+
+        Give `normalize`, `image_size`, `crop` and `duration_s` as the model was evaluated.
+        """
         from .tensors.serving import export_model
 
-        export_model(
-            self._folder, self.manifest, model, folder, features=features, normalize=normalize
-        )
+        options |= {"features": features, "normalize": normalize}
+        export_model(self._folder, self.manifest, model, folder, **options)
+
+    def prepare(self, file: Any, **options: Any) -> dict[str, Any]:
+        """The media of a new file, given by path or as bytes, as `examples` would deliver it."""
+        from .prepare.arrays import prepare
+
+        return prepare(self.manifest, file, options)

@@ -1,11 +1,18 @@
 """What a dataset's manifest tells: its splits, classes, counts and weights."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .errors import OptionError, unknown
+from .forks import PerProcess
 from .format.manifest import FeatureEntry, Manifest, SplitEntry
 from .io import Folder
-from .options import Names, as_names, count_steps, parse_options
+from .options import Names, as_names
+
+if TYPE_CHECKING:
+    import numpy as np
+
+Parts = dict[str, "np.ndarray | None"]
+"""Some records: for each stored split, their rising numbers in it, or None for all."""
 
 
 class Metadata:
@@ -14,10 +21,16 @@ class Metadata:
     def __init__(self, folder: Folder, manifest: Manifest) -> None:
         self._folder = folder
         self.root = folder.root
-        self.manifest = manifest
-        # All that is read through this handle shares them.
+        self.manifest = self._stored = manifest
+        # A view has a `manifest` of its own, and says here what each of its splits holds.
+        self._parts: dict[str, Parts] = {name: {name: None} for name in manifest["splits"]}
+        # A view's figures for each split, once they are worked out.
+        self._counted: dict[str, Any] | None = None
+        self._keeps_fit = False
+        # All that is read through this handle and its views shares them.
         self._checked_shards: dict[str, Any] = {}
         self._caches: dict[Any, Any] = {}
+        self._derived: PerProcess[dict[str, Any]] = PerProcess(dict)
 
     @property
     def kind(self) -> str:
@@ -39,6 +52,9 @@ class Metadata:
         if split is None:
             return ("train",) if "train" in self.splits else tuple(self.splits)
         names = as_names("split", split)
+        if self.splits == ["validation"] and "train" in self._parts["validation"]:
+            # A fold's held-out part also answers to the name of the split that it was taken from.
+            names = tuple("validation" if name == "train" else name for name in names)
         for name in names:
             if name not in self.manifest["splits"]:
                 raise unknown("split", name, self.splits)
@@ -46,15 +62,15 @@ class Metadata:
                 raise OptionError(f"The split {name!r} is listed twice.")
         return names
 
+    def _parts_of(self, splits: Names | None) -> Parts:
+        names = self._split_names(splits)
+        return {split: rows for name in names for split, rows in self._parts[name].items()}
+
     def _described(self, split: Names | None) -> list[SplitEntry]:
         return [self.manifest["splits"][name] for name in self._split_names(split)]
 
     def num_examples(self, split: Names | None = None) -> int:
-        return sum(described["examples"] for described in self._described(split))
-
-    def steps_per_epoch(self, split: Names, batch_size: int, **options: Any) -> int:
-        """Takes the options of `tf_dataset`, of which `host` and `remainder` matter."""
-        return count_steps(self.num_examples(split), batch_size, parse_options(options))
+        return sum(self.manifest["splits"][name]["examples"] for name in self._split_names(split))
 
     def statistics(self, split: Names | None = None) -> dict[str, Any]:
         """Counts, shares, imbalance, weights and log-priors, of train unless told otherwise."""

@@ -16,7 +16,15 @@ from .format.shards import Shard, list_shards, stat_shard
 from .format.transform import Fitted, transform_outputs
 from .io import Folder
 from .metadata import Metadata
-from .options import OPTION_NAMES, Names, Options, as_names, count_steps, parse_options
+from .options import (
+    OPTION_NAMES,
+    Names,
+    Options,
+    as_names,
+    count_steps,
+    parse_options,
+    whole_number,
+)
 from .pictures import DEFAULT_IMAGE_SIZE, check_flip, grid_px, settle_pictures
 from .selection import Selection, select
 
@@ -36,9 +44,13 @@ class Request:
     """For each sequence feature, the length of every example, or None if they differ."""
     bucketed: str | None
     """The feature that `buckets` pads."""
+    members: np.ndarray | None = None
+    """The numbers of a view's records among those of `shards`, unless it has them all."""
 
     @property
     def examples(self) -> int:
+        if self.members is not None:
+            return len(self.members)
         return sum(shard.examples for shard in self.shards)
 
     @property
@@ -140,6 +152,17 @@ def _checked(data: Metadata, shards: list[Shard], options: Options) -> list[Shar
     return data._folder.map(lambda shard: replace(shard, stat=stat_shard(shard)), shards)
 
 
+def _members(data: Metadata, splits: tuple[str, ...]) -> np.ndarray | None:
+    parts, first, numbers = data._parts_of(splits), 0, []
+    if all(rows is None for rows in parts.values()):
+        return None
+    for split, rows in parts.items():
+        stored = data._stored["splits"][split]["examples"]
+        numbers.append(first + (np.arange(stored) if rows is None else rows))
+        first += stored
+    return np.concatenate(numbers)
+
+
 def _doubts(
     data: Metadata,
     splits: tuple[str, ...],
@@ -187,36 +210,47 @@ def make_request(
 ) -> Request:
     manifest, splits = data.manifest, data._split_names(split)
     options = _settle_images(parse_options(given, allowed), manifest)
-    options = replace(options, order=order or options.order)
+    members = _members(data, splits)
+    options = replace(options, order=order or (options.order if members is None else "indexed"))
     if options.shuffle is None:
         options = replace(options, shuffle="train" in splits)
-    if options.balance is not None and "label" not in manifest["features"]:
-        raise OptionError(
-            "balance needs one label for each example. For several labels or masks, use weights."
-        )
+    types = {entry["type"] for entry in manifest["features"].values()}
+    if options.balance is not None and not types & {"label", "labels", "box_labels"}:
+        raise OptionError("balance needs labels or boxes. For masks, use weights.")
     shards = list_shards(data._folder, manifest, splits)
     if options.order == "indexed" and manifest["compression"] != "none" and not options.cache:
+        remedy = "Use tf_dataset in interleave order, pass cache"
+        if members is not None or options.batch_seconds:
+            remedy = "Views and batch_seconds need that. Pass cache=True or a cache folder"
         raise OptionError(
             f"{shards[0].path if shards else data.root}: is compressed with "
-            f"{manifest['compression']}, so it cannot be read by index. Use tf_dataset in "
-            "interleave order, pass cache, or rebuild with shards.compression=none."
+            f"{manifest['compression']}, so it cannot be read by index. {remedy}, or rebuild "
+            "with shards.compression=none."
         )
     selection = select(data, splits, options)
     stored = features_of(manifest["features"])
     features = {name: _as_read(stored[name], options) for name in selection.stored}
     check_flip(options, features)
-    lengths = _fixed_lengths(features, data.kind, data._described(splits))
+    lengths = _fixed_lengths(features, data.kind, [manifest["splits"][name] for name in splits])
     bucketed = _bucketed(options, features, lengths)
     shards = _checked(data, shards, options)
     for doubt in _doubts(data, splits, options, selection, bucketed):
         warnings.warn(doubt, stacklevel=4)
     shards = [shard for shard in shards if shard.examples]
-    return Request(
-        data._folder, manifest, splits, shards, options, selection, features, lengths, bucketed
-    )
+    decoding = selection, features, lengths, bucketed
+    return Request(data._folder, manifest, splits, shards, options, *decoding, members)
 
 
-def warn_of_idle_hosts(request: Request, batch_size: int) -> None:
+def settle_batch_size(batch_size: Any, given: Mapping[str, Any]) -> int | None:
+    """None where `batch_seconds` takes its place."""
+    if (batch_size is None) == (given.get("batch_seconds") is None):
+        raise OptionError("Pass either batch_size or, for audio, batch_seconds.")
+    return None if batch_size is None else whole_number("batch_size", batch_size, 1)
+
+
+def warn_of_idle_hosts(request: Request, batch_size: int | None) -> None:
+    if batch_size is None:
+        return
     options, examples = request.options, request.examples
     hosts, what = options.host[1], f"{' + '.join(request.splits)} has {examples:,} examples"
     if not count_steps(examples, batch_size, options):

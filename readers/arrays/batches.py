@@ -12,13 +12,12 @@ import numpy as np
 from ..errors import OptionError
 from ..metadata import Metadata
 from ..ops.crops import DRAWS
-from ..options import OPTION_NAMES, Names, whole_number
-from ..order.budget import plan_engine
+from ..options import OPTION_NAMES, Names
 from ..order.permutation import derive_key, uniform_draws
-from ..order.schedule import FOR_EVER, Schedule
-from ..request import make_request, warn_of_idle_hosts
+from ..order.schedule import FOR_EVER
+from ..request import make_request, settle_batch_size, warn_of_idle_hosts
 from ..selection import deliver, weigh
-from .engine import Engine
+from .indexed import open_indexed
 from .remote import Fetch
 from .transform import ArrayTransform
 
@@ -50,16 +49,14 @@ class Batches:
     """Each new iteration of a finite one goes on to the next epochs, and so to a fresh order."""
 
     def __init__(
-        self, data: Metadata, split: Names, batch_size: int, options: Mapping[str, Any]
+        self, data: Metadata, split: Names, batch_size: int | None, options: Mapping[str, Any]
     ) -> None:
         if options.get("order") == "interleave":
             raise OptionError("batches reads in indexed order. Interleave order is tf_dataset's.")
-        self._batch_size = batch_size = whole_number("batch_size", batch_size, 1)
+        self._batch_size = batch_size = settle_batch_size(batch_size, options)
         self._request = request = make_request(data, split, options, _OPTIONS, order="indexed")
         warn_of_idle_hosts(request, batch_size)
-        self._budget = plan_engine(request, batch_size)
-        self._engine = Engine(data, request, self._budget)
-        self._schedule = Schedule(request, batch_size, self._engine.source.index)
+        self._engine, self._schedule, self._budget = open_indexed(data, request, batch_size)
         normalize = request.options.normalize
         self._transform = ArrayTransform(request.folder, data.manifest) if normalize else None
         self._iterations = 0
@@ -89,7 +86,8 @@ class Batches:
         request, options = self._request, self._request.options
         numbers = fetch.numbers if fetch else self._schedule.numbers(step)
         draws = None
-        if request.pictures:
+        if request.is_cropped:
+            assert self._batch_size
             positions = np.arange(len(numbers)) + options.host[0] * self._batch_size
             draws = uniform_draws(derive_key("crop", options.seed, step), positions, DRAWS)
         batch = self._engine.arrays(fetch or numbers, draws)

@@ -7,12 +7,11 @@ before every shuffle and crop, and changes neither.
 import contextlib
 import os
 import threading
-import uuid
 from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 
@@ -31,6 +30,7 @@ from . import frames
 from .buffers import Buffers
 from .compiled import address_of
 from .images import DECODER_ERRORS, decode_picture
+from .memo import replacing
 from .records import Records, Source, room_for
 
 _LAYOUT = 1  # Part of each file's name: raise it when a cached record's form changes.
@@ -47,21 +47,6 @@ def _decode_pictures(record: bytes, pictures: dict[str, Feature]) -> bytes:
             entries[key] = bytes_entry(key, pixels.tobytes())
     joined = b"".join(entries.values())
     return example_header(len(joined)) + joined
-
-
-@contextlib.contextmanager
-def _replacing(path: str) -> Iterator[BinaryIO]:
-    """The file appears whole or not at all, however many processes write it."""
-    temporary = f"{path}.{uuid.uuid4().hex}.tmp"
-    try:
-        with open(temporary, "wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(temporary, path)
-    finally:
-        with contextlib.suppress(FileNotFoundError):
-            os.remove(temporary)
 
 
 def _decoded(shard: Shard, pictures: dict[str, Feature]) -> Iterator[bytes]:
@@ -149,11 +134,11 @@ class FolderCache(_Cache):
     def _write(self, shard: int) -> np.ndarray:
         path, records = self._folder.path(self._names[shard]), self.shards[shard]
         with self._writing():
-            with _replacing(path) as file:
+            with replacing(path) as file:
                 decoded = _decoded(records, self._pictures)
                 sizes = np.array([write_record(file.write, [record]) for record in decoded])
             index = encode_index(np.cumsum(sizes) - sizes, sizes - FRAME_BYTES, -1)
-            with _replacing(f"{path}.npy") as file:
+            with replacing(f"{path}.npy") as file:
                 file.write(index)
         return decode_index(index, path)
 

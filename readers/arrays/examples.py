@@ -1,10 +1,12 @@
 """`Dataset.examples`."""
 
 import operator
-from collections.abc import Mapping, Sequence
+import sys
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
+import xxhash
 
 from ..metadata import Metadata
 from ..ops.crops import DRAWS
@@ -13,73 +15,96 @@ from ..order.budget import EngineBudget
 from ..order.permutation import derive_key, uniform_draws
 from ..request import make_request
 from ..selection import deliver, weigh
+from .collate import Collate, without_padding
 from .engine import Engine
+from .indexed import clip_lengths
+from .tables import Columns, class_column
 from .transform import ArrayTransform
+from .visits import Visits
 
 _OPTIONS = (
     *("seed", "weights", "features", "supervised"),
-    *("image_size", "crop", "flip", "normalize", "cache"),
+    *("image_size", "crop", "flip", "normalize", "cache", "box_format"),
 )
 
 
+def _is_loader_worker() -> bool:
+    torch_data = sys.modules.get("torch.utils.data")
+    return bool(torch_data and torch_data.get_worker_info())
+
+
 class Examples:
-    """Examples in stored order. It holds no open file, so it can be forked and pickled."""
+    """Examples in stored order. It holds no open shard, so it can be forked and pickled.
+
+    `[i]` always gives the same, as Grain needs. PyTorch's loader gets that the first time, and
+    then new random crops whenever it comes back to `i`.
+    """
+
+    collate = Collate()
 
     def __init__(self, data: Metadata, split: Names, options: Mapping[str, Any]) -> None:
         self._request = request = make_request(data, split, options, _OPTIONS, order="indexed")
         self._engine = Engine(data, request, EngineBudget())
         normalize = request.options.normalize
         self._transform = ArrayTransform(request.folder, data.manifest) if normalize else None
-        self._epoch = 0
+        self._data, self.collate = data, Collate(request)
+        is_random = request.options.flip or str(request.options.crop).startswith("random")
+        self._visits = Visits(request.examples if is_random else 0)
 
     def __repr__(self) -> str:
         # Grain compares this when it restores a checkpoint.
-        request = self._request
-        return f"<Examples {' + '.join(request.splits)} of {request.manifest['fingerprint']}>"
+        request, of = self._request, self._request.manifest["fingerprint"]
+        if request.members is not None or list(self._data._parts_of(request.splits)) != [
+            *request.splits
+        ]:
+            members = b"" if request.members is None else request.members.tobytes()
+            files = repr([shard.file for shard in request.shards]).encode()
+            of = f"view {xxhash.xxh3_64_hexdigest(files + members)} of {of}"
+        return f"<Examples {' + '.join(request.splits)} of {of}>"
 
     def __len__(self) -> int:
-        return len(self._engine.source.index)
+        return self._request.examples
 
     @property
     def labels(self) -> np.ndarray:
-        """Each example's label, or -1, from the index: for a sampler of one's own."""
-        return self._engine.source.index["label"].astype(np.int64)
+        """For a sampler of one's own: each example's label or -1, or uint8 [examples, classes]."""
+        data, request = self._data, self._request
+        if (name := class_column(data.manifest)) in ("labels", "box_labels"):
+            return Columns(data, data._parts_of(request.splits))[name].view(np.uint8)
+        labels = self._engine.source.index["label"].astype(np.int64)
+        return labels if request.members is None else labels[request.members]
+
+    @property
+    def lengths(self) -> np.ndarray:
+        """Each clip's number of samples."""
+        return clip_lengths(self._data, self._request.splits, "lengths")
 
     def set_epoch(self, epoch: int) -> None:
         """Random crops and flips follow from the seed, this epoch and the example's position."""
-        self._epoch = whole_number("epoch", epoch, 0)
+        self._visits.begin(whole_number("epoch", epoch, 0))
 
     def __getitem__(self, position: int) -> Any:
+        # A wrapper around this dataset hides `__getitems__` from the loader.
+        return self._example(position, _is_loader_worker())
+
+    def __getitems__(self, positions: Iterable[int]) -> list[Any]:
+        """What PyTorch's loader calls."""
+        return [self._example(position, True) for position in positions]
+
+    def _example(self, position: int, is_counted: bool) -> Any:
         request, position = self._request, operator.index(position)
         if not -len(self) <= position < len(self):
             raise IndexError(f"There is no example {position:,} among {len(self):,}.")
-        numbers = np.array([position % len(self)])
-        draws = None
-        if request.pictures:
-            key = derive_key("example", request.options.seed, self._epoch)
-            draws = uniform_draws(key, numbers, DRAWS)
-        batch = self._engine.arrays(numbers, draws)
+        positions, draws = np.array([position % len(self)]), None
+        if request.is_cropped:
+            key = derive_key("example", request.options.seed, self._visits.epoch)
+            if is_counted and (earlier := self._visits.count(positions[0])):
+                key = derive_key(key, earlier)
+            draws = uniform_draws(key, positions, DRAWS)
+        numbers = positions if request.members is None else request.members[positions]
+        batch = without_padding(request, self._engine.arrays(numbers, draws))
         batch = weigh(np, np.take, request.selection, batch)
         return _first(deliver(request.selection, batch, self._transform, None, None))
-
-    @staticmethod
-    def collate(examples: Sequence[Any]) -> Any:
-        """Stacks examples into NumPy arrays, zero-padding what varies in length."""
-        first = examples[0]
-        if isinstance(first, dict):
-            return {name: Examples.collate([e[name] for e in examples]) for name in first}
-        if isinstance(first, tuple):
-            return tuple(Examples.collate(parts) for parts in zip(*examples, strict=True))
-        if isinstance(first, np.ndarray):
-            return _padded(examples)
-        return None if first is None else np.array(examples, object if type(first) is str else None)
-
-
-def _padded(rows: Sequence[np.ndarray]) -> np.ndarray:
-    padded = np.empty((len(rows), max(map(len, rows)), *rows[0].shape[1:]), rows[0].dtype)
-    for target, row in zip(padded, rows, strict=True):
-        target[: len(row)], target[len(row) :] = row, 0
-    return padded
 
 
 def _first(batch: Any) -> Any:

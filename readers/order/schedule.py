@@ -6,6 +6,7 @@ from ..options import count_steps
 from ..request import Request
 from .balance import BalancedSampler, target_shares
 from .permutation import derive_key, permute
+from .repeats import RepeatSampler
 
 FOR_EVER = 2**62
 BATCHES_IN_POOL = 32
@@ -14,9 +15,17 @@ _RECORDS_IN_POOL = 4096
 
 
 class Schedule:
-    def __init__(self, request: Request, batch_size: int, index: np.ndarray) -> None:
+    def __init__(
+        self,
+        request: Request,
+        batch_size: int,
+        index: np.ndarray,
+        factors: np.ndarray | None = None,
+    ) -> None:
+        """`index` is of all the shards' records. `factors` balance those with several classes."""
         self._options = options = request.options
-        self._index = index
+        self._members = request.members
+        self._index = index = index if request.members is None else index[request.members]
         self._batch_size = batch_size
         self._global_size = batch_size * options.host[1]
         self.steps_per_epoch = count_steps(len(index), batch_size, options)
@@ -25,14 +34,15 @@ class Schedule:
         if options.buckets:
             self._pool_steps = BATCHES_IN_POOL
         self._last_pool: tuple[tuple[int, int], np.ndarray] | None = None
-        self._sampler = None
-        if options.balance is not None:
+        self._sampler: BalancedSampler | RepeatSampler | None = None
+        drawing = self._global_size, options.seed, bool(options.shuffle)
+        if factors is not None:
+            self._sampler = RepeatSampler(factors, *drawing)
+        elif options.balance is not None:
             classes, labels = request.manifest["classes"], index["label"]
             counts = np.bincount(labels[labels >= 0], minlength=len(classes))
             shares = target_shares(options.balance, classes, counts)
-            self._sampler = BalancedSampler(
-                labels, shares, self._global_size, options.seed, bool(options.shuffle)
-            )
+            self._sampler = BalancedSampler(labels, shares, *drawing)
 
     def _by_length(self, numbers: np.ndarray, key: int) -> np.ndarray:
         numbers = numbers[np.argsort(self._index["length"][numbers], kind="stable")]
@@ -76,4 +86,4 @@ class Schedule:
         if self._options.remainder == "pad" and len(mine) < self._batch_size:
             # A real record, since a blank one may be too short for the model.
             mine = np.concatenate([mine, np.full(self._batch_size - len(mine), numbers[-1])])
-        return mine
+        return mine if self._members is None else self._members[mine]

@@ -17,6 +17,11 @@ def distribute(
 ) -> Any:
     for name in {"host", "device"} & given.keys():
         raise OptionError(f"distribute takes {name} from the strategy. Leave it out.")
+    if given.get("batch_seconds") is not None:
+        raise OptionError(
+            "Replicas need equal batches, which batch_seconds does not give. Use buckets, or "
+            "tf_dataset with one host for each replica."
+        )
     replicas = strategy.num_replicas_in_sync
     if whole_number("batch_size", batch_size, 1) % replicas:
         raise OptionError(

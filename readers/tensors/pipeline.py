@@ -8,11 +8,11 @@ import tensorflow as tf
 from ..errors import OptionError
 from ..metadata import Metadata
 from ..ops.crops import DRAWS
-from ..options import Names, count_steps, whole_number
+from ..options import Names, count_steps
 from ..order.budget import plan_budget
 from ..order.permutation import derive_key
 from ..order.schedule import FOR_EVER
-from ..request import Request, make_request, warn_of_idle_hosts
+from ..request import Request, make_request, settle_batch_size, warn_of_idle_hosts
 from ..selection import deliver, weigh
 from .callbacks import numpy_function
 from .decode import decode_batch
@@ -34,7 +34,7 @@ def _numbered(request: Request, first: int, in_epoch: int, stretch: Callable[...
 class _Maker:
     """What both orders do at each step."""
 
-    def __init__(self, request: Request, batch_size: int) -> None:
+    def __init__(self, request: Request, batch_size: int | None) -> None:
         self._request, self._batch_size = request, batch_size
         options, self._transform = request.options, None
         if options.normalize:
@@ -58,13 +58,16 @@ class _Maker:
     def finish(self, step: Any, batch: dict[str, Any], valid: Any) -> Any:
         selection = self._request.selection
         if selection.padded:
-            batch["valid"] = tf.range(self._batch_size, dtype=tf.int64) < tf.reshape(valid, [])
+            size = self._batch_size or tf.shape(next(iter(batch.values())), tf.int64)[0]
+            batch["valid"] = tf.range(size, dtype=tf.int64) < tf.reshape(valid, [])
         batch = weigh(tf, tf.gather, selection, batch)
         seed = self._seed(step, "augment", self._request.options.host[0])
         return deliver(selection, batch, self._transform, self._augment, seed)
 
 
-def _indexed(data: Metadata, request: Request, batch_size: int, steps: int) -> tuple[Any, int]:
+def _indexed(
+    data: Metadata, request: Request, batch_size: int | None, steps: int
+) -> tuple[Any, int]:
     """The batches, and how many to prefetch."""
     from .indexed import Indexed  # The other order is spared the engine's compiler.
 
@@ -90,7 +93,7 @@ def _interleaved(data: Metadata, request: Request, batch_size: int, steps: int) 
         if cache:
             records = numpy_function(cache.read_bytes, [records], tf.string)
         records = tf.ensure_shape(records, [maker.count])
-        draws = maker.draws(step, tf.size(records)) if request.pictures else None
+        draws = maker.draws(step, tf.size(records)) if request.is_cropped else None
         return maker.finish(step, decode_batch(request, records, draws), valid)
 
     if steps:
@@ -137,14 +140,23 @@ def _to_device(dataset: Any, device: str, prefetch: int) -> Any:
 
 
 @tf.autograph.experimental.do_not_convert
-def make_dataset(data: Metadata, split: Names, batch_size: int, given: Mapping[str, Any]) -> Any:
-    batch_size = whole_number("batch_size", batch_size, 1)
+def make_dataset(
+    data: Metadata, split: Names, batch_size: int | None, given: Mapping[str, Any]
+) -> Any:
+    batch_size = settle_batch_size(batch_size, given)
     request = make_request(data, split, given)
     warn_of_idle_hosts(request, batch_size)
     options = request.options
-    steps = count_steps(request.examples, batch_size, options)
-    in_order = _indexed if options.order == "indexed" and steps else _interleaved
-    dataset, prefetch = in_order(data, request, batch_size, steps)
+    if batch_size is None:
+        from ..arrays.indexed import by_duration
+
+        steps = by_duration(data, request.splits, options).steps_per_epoch
+    else:
+        steps = count_steps(request.examples, batch_size, options)
+    if options.order == "indexed" and steps:
+        dataset, prefetch = _indexed(data, request, batch_size, steps)
+    else:
+        dataset, prefetch = _interleaved(data, request, batch_size or 1, steps)
     if steps:
         length = options.epochs * steps if options.epochs else tf.data.INFINITE_CARDINALITY
         dataset = dataset.apply(tf.data.experimental.assert_cardinality(length))
