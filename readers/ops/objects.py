@@ -56,7 +56,7 @@ def _boxes(xp: ModuleType, request: Request, name: str, boxes: Any, maps: _Maps)
 
 
 def _keypoints(xp: ModuleType, points: Any, maps: _Maps) -> Any:
-    within = maps.clipped(points[..., :2]) == points[..., :2]
+    within = xp.equal(maps.clipped(points[..., :2]), points[..., :2])
     is_seen = within[..., :1] & within[..., 1:] & (points[..., 2:] > 0)
     moved = maps.moved(points[..., :2])
     moved = xp.stack([moved[..., 0], moved[..., 1], points[..., 2]], axis=2)

@@ -27,7 +27,7 @@ def _listed(request: Request, name: str, feature: Feature, parsed: Any, counts: 
         )
     else:
         in_range = tf.math.is_finite(values)
-    fits = tf.concat([parsed.row_lengths() == counts * feature.channels, in_range], 0)
+    fits = tf.concat([tf.equal(parsed.row_lengths(), counts * feature.channels), in_range], 0)
     with _checked(request, fits, f"{name} has too many or too few values, or one out of range"):
         values = tf.reshape(values, [tf.reduce_sum(counts), *feature.frame])
     return values > 0 if feature.is_flag else values
@@ -46,7 +46,7 @@ def _masks(request: Request, data: Any, count: Any, shape: Any, crop: Any, chose
     top, left, height, width, flip, down, across, rows, columns = tf.unstack(crop)
     runs = tf.cast(tf.bitcast(tf.io.decode_raw(data, tf.int32), tf.uint32), tf.int64)
     total = count * stored_height * stored_width
-    fits = tf.reduce_sum(runs) == total
+    fits = tf.equal(tf.reduce_sum(runs), total)
     with _checked(request, fits, "instances should have a mask of image_shape for each box"):
         ends, row_starts = tf.cumsum(runs), tf.range(0, total + 1, stored_width)
     cuts = tf.sort(tf.concat([ends, row_starts], 0))

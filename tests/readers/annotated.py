@@ -59,7 +59,10 @@ def write(features, examples, **split):
     kind = "image" if "image" in features else "audio"
     channels = features[kind]["channels"]
     manifest = {
-        **{"format_version": 2, "kind": kind, "classes": CLASSES, "compression": "none"},
+        "format_version": 2,
+        "kind": kind,
+        "classes": CLASSES,
+        "compression": "none",
         "features": features,
         "fingerprint": fingerprint(CLASSES, features, [shard]),
         "normalization": {kind: {"mean": [100.0] * channels, "std": [2.0] * channels}},
@@ -98,8 +101,12 @@ def scene(number):
         pixels[mask] = COLOURS[label]
     points = [[[a + 3.5, b + 3.5, 2], [c - 3.5, b + 3.5, 1]] for a, b, c, _ in boxes]
     return {
-        **{"image": png(pixels), "image_shape": pixels.shape, "instances": run_lengths(masks)},
-        **{"boxes": boxes * 1.0, "box_labels": labels, "box_crowd": (labels == 5) * 1},
+        "image": png(pixels),
+        "image_shape": pixels.shape,
+        "instances": run_lengths(masks),
+        "boxes": boxes * 1.0,
+        "box_labels": labels,
+        "box_crowd": (labels == 5) * 1,
         "keypoints": np.reshape(points, (-1, 2, 3)) * 1.0,
         "mask": png(np.where(masks.any(0), (masks * labels[:, None, None]).sum(0), 9)),
     }

@@ -185,7 +185,7 @@ def test_wrong_options_name_the_remedy():
 )
 def test_a_record_that_contradicts_itself_is_refused(change):
     data = two_scenes(SCENE_FEATURES | {"boxes": {"type": "boxes", "max_count": 5}}, **change)
-    with pytest.raises(DatasetError, match="00001.tfrecord: a record does not hold what"):
+    with pytest.raises(DatasetError, match=r"00001\.tfrecord: a record does not hold what"):
         read_in("numpy", data, 2)
     with pytest.raises(tf.errors.OpError, match="a record does not hold what"):
         read_in("interleave", data, 2, features=list(change))
