@@ -115,7 +115,7 @@ def decode_annotations(request: Request, owner: str, parsed: Batch, crops: Any) 
         feature = features[name]
         ragged = tf.RaggedTensor.from_value_rowids(values, rows, examples, validate=False)
         padding = tf.cast(-1 if feature.is_packed else feature.padding, values.dtype)
-        padded = ragged.to_tensor(padding, [examples, width, *feature.frame])
+        padded = ragged.to_tensor(padding, shape=[examples, width, *feature.frame])
         batch[name] = tf.ensure_shape(padded, [None, static, *feature.frame])
         if feature.is_packed:
             shapes = parsed["image_shape"]

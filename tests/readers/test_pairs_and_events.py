@@ -73,7 +73,7 @@ DEEP = pytest.mark.parametrize(("dtype", "channels"), [("uint16", 13), ("float32
 @pytest.mark.parametrize("face", FACES)
 def test_deep_pixels_arrive_as_stored(face, dtype, channels):
     data, pictures = deep_images(dtype, channels)
-    (batch,) = read_in(face, data, 4, image_size=(9, 16), flip=True, seed=1, cache=channels > 1)
+    (batch,) = read_in(face, data, 4, image_size=(9, 16), flip=True, cache=channels > 1)
     assert batch["image"].dtype == dtype
     flips = set()
     for found, pixels in zip(batch["image"], pictures, strict=True):
