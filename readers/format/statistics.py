@@ -41,6 +41,19 @@ def of_pixels(counts: np.ndarray) -> dict[str, Any]:
     }
 
 
+def of_masks(
+    owners: np.ndarray, ids: np.ndarray, pixels: np.ndarray, classes: int
+) -> dict[str, Any]:
+    """A class's frequency is its share of the pixels of those masks in which it occurs."""
+    counts = np.bincount(ids, pixels, classes).astype(np.int64)
+    around = np.bincount(ids, np.bincount(owners, pixels)[owners], classes)
+    frequency = ratio(counts, around)
+    median = np.median(frequency[counts > 0]) if counts.any() else 0.0
+    figures = of_pixels(counts)
+    weights = {"median_frequency": ratio(median, frequency).tolist(), **figures["class_weights"]}
+    return figures | {"class_weights": weights}
+
+
 def of_several_labels(counts: np.ndarray, records: int) -> dict[str, Any]:
     """Each class is its own yes or no, so its prior is the log-odds that a sigmoid expects."""
     # A label that every record has still needs a weight on its positives.

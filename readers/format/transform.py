@@ -45,7 +45,7 @@ class Fitted:
         """Each channel's mean, and the factor that follows its subtraction, as float32."""
         mean, std = (np.array(self.normalization[name][key]) for key in ("mean", "std"))
         # A constant channel's deviation is rounding noise, which must not be magnified.
-        std = np.where(std > 1e-6 * np.abs(mean) + 1e-12, std, 1)
+        std = np.where(std > 1e-6 * np.abs(mean) + 1e-30, std, 1)
         return mean.astype(np.float32), (1 / std).astype(np.float32)
 
     def column_scaling(self, name: str) -> tuple[float, float]:

@@ -17,7 +17,7 @@ def _spec(name: str, feature: Feature) -> Any:
     if feature.is_packed:  # No instances may be no string at all.
         return tf.io.FixedLenFeature([], tf.string, "" if feature.belongs_to else None)
     if feature.form != "fixed" or feature.companion(name):
-        return tf.io.RaggedFeature(tf.as_dtype(feature.dtype))
+        return tf.io.RaggedFeature(tf.as_dtype(feature.dtype), row_splits_dtype=tf.int64)
     # An integer that no example should lack gets no stand-in, so that its absence is an error.
     stand_in = None if feature.stand_in == 0 else feature.stand_in
     return tf.io.FixedLenFeature(feature.frame, tf.as_dtype(feature.dtype), stand_in)
@@ -67,7 +67,7 @@ def _column(request: Request, name: str, parsed: Any) -> tuple[Any, Any]:
     if not isinstance(parsed, tf.RaggedTensor):
         return parsed, None
     if feature.form == "set":
-        places = tf.stack([tf.cast(parsed.value_rowids(), tf.int64), parsed.values], axis=1)
+        places = tf.stack([parsed.value_rowids(), parsed.values], axis=1)
         shape = [parsed.nrows(tf.int64), len(request.manifest["classes"])]
         ones = tf.cast(parsed.values >= 0, tf.float32)
         return tf.minimum(tf.scatter_nd(tf.maximum(places, 0), ones, shape), 1), None
