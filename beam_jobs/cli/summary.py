@@ -9,7 +9,7 @@ from typing import Any
 from beam_jobs.cli.table import table
 from beam_jobs.dataset.skipped import SKIPPED_FILE
 from beam_jobs.report import REPORT_FILE
-from beam_jobs.report.annotations import duration, overlap_remark, totals, words_for
+from beam_jobs.report.annotations import duration, overlap_remark, ranked_classes, totals, words_for
 from beam_jobs.wording import counted, printable, printable_lines, sized
 from readers.errors import DatasetError
 from readers.format.manifest import MANIFEST_FILE, Manifest, main_split, target_feature
@@ -101,8 +101,7 @@ def _shown_classes(manifest: Manifest, limit: int) -> list[int | None]:
     numbers = range(len(manifest["classes"]))
     if len(numbers) <= limit:
         return list(numbers)
-    counts = totals(manifest, "source_class_counts")
-    ranked = sorted(numbers, key=lambda number: -counts[number])
+    ranked = ranked_classes(manifest, limit)
     return [*ranked[: limit // 2], None, *ranked[-(limit // 2) :]]
 
 

@@ -29,6 +29,13 @@ def totals(manifest: Manifest, key: str) -> list[Any]:
     return list(map(sum, zip(*(split.get(key, ()) for split in splits), strict=True)))
 
 
+def ranked_classes(manifest: Manifest, fewest: int) -> list[int]:
+    """Commonest first. Classes that are only declared are left out, down to `fewest`."""
+    counts = totals(manifest, "source_class_counts")
+    ranked = sorted(range(len(counts)), key=lambda id_: -counts[id_])
+    return ranked[: max(sum(map(bool, counts)), fewest)]
+
+
 def duration(seconds: float) -> str:
     if seconds >= 3600:
         return f"{seconds / 3600:,.2f} h"

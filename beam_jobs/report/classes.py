@@ -8,7 +8,7 @@ from jinja2.utils import htmlsafe_json_dumps
 
 from beam_jobs.media.palette import ACCENT, MUTED
 from beam_jobs.report import charts
-from beam_jobs.report.annotations import Words, duration, totals, words_for
+from beam_jobs.report.annotations import Words, duration, ranked_classes, totals, words_for
 from beam_jobs.report.pages import clip
 from beam_jobs.wording import printable
 from readers.format.manifest import Manifest, main_split
@@ -38,7 +38,7 @@ def describe_classes(manifest: Manifest, searchable: bool) -> dict[str, Any] | N
     if seconds := totals(manifest, "source_event_durations_s"):
         columns.append(_Column("Duration", "in all", list(map(duration, seconds)), str))
     counts = totals(manifest, "source_class_counts")
-    ranked = sorted(range(len(names)), key=lambda id_: -counts[id_])
+    ranked = ranked_classes(manifest, 2 * _ENDS)
     is_whole = len(names) <= _MOST_ROWS
     shown = list(range(len(names))) if is_whole else [*ranked[:_ENDS], None, *ranked[-_ENDS:]]
     groups = [column.group for column in columns]

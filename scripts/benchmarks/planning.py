@@ -14,6 +14,7 @@ import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -25,7 +26,7 @@ from beam_jobs.recipe import Recipe
 
 SHARES = np.array([0.8, 0.1, 0.1])
 
-DETECTION = {"columns": {"boxes": "objects"}, "source": {"duplicates": "keep"}}
+DETECTION: dict[str, Any] = {"columns": {"boxes": "objects"}, "source": {"duplicates": "keep"}}
 
 _CHUNK = 100_000
 _IN_EVERY_ROW = {
@@ -131,7 +132,7 @@ def against_random(images: int, owners: np.ndarray, ids: np.ndarray, seeds: int)
     """The mean `rare_class_misses` of our 80 / 20 splits, and of random ones."""
     rows, results = simulate_boxes(images, owners, ids), []
     for seed in range(seeds):
-        recipe = Recipe(seed=seed, split={"validation": 0.2, "test": 0}, **DETECTION)
+        recipe = Recipe(seed=seed, **DETECTION | {"split": {"validation": 0.2, "test": 0}})
         ours = plan_dataset(rows, recipe).split_ids == 1
         random = np.random.default_rng(seed).permutation(images) < round(0.2 * images)
         results.append([rare_class_misses(owners, ids, held, 0.2) for held in (ours, random)])
