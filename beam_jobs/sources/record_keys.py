@@ -1,15 +1,19 @@
-"""What the keys of a TFRecord's records mean, by who wrote them."""
+"""What the keys of a TFRecord's records mean, where another tool wrote them."""
 
-import json
+import functools
+import itertools
 import posixpath
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from beam_jobs.annotations import Objects
 from beam_jobs.errors import BuildError
 from beam_jobs.media.sniff import sniff_kind
 from beam_jobs.model import Notice
 from beam_jobs.sources.files import File
 from beam_jobs.sources.names import as_utf8, quoted
+from beam_jobs.sources.objects import records, uses
+from beam_jobs.sources.objects.layout import photo_of
 from beam_jobs.sources.roles import find_column
 from beam_jobs.sources.source import Source
 from beam_jobs.sources.tfrecords import Record, read_tfrecord, wav_head
@@ -18,26 +22,8 @@ Row = dict[str, Any]
 
 _MASK = "image/segmentation/class/encoded"
 _NAMES = ("image/filename", "file_name", "filename")
+_RECORDS_SEARCHED_FOR_BOXES = 100
 _RATES = ("sample_rate", "sampling_rate", "audio/sample_rate")
-
-
-def keys_of(source: Source) -> "Keys":
-    folder = posixpath.dirname(source.path)
-    if "format_version" in (manifest := _json(source, f"{folder}/manifest.json")):
-        return OurKeys(source, manifest)
-    features = _json(source, f"{folder}/features.json")
-    return TfdsKeys(source, features, folder) if "featuresDict" in features else Keys(source)
-
-
-def _json(source: Source, path: str) -> dict[str, Any]:
-    if not source.has(path):
-        return {}
-    try:
-        with source.part.files.open(path) as file:
-            found = json.load(file)
-    except (ValueError, RecursionError) as error:
-        raise BuildError(f"{as_utf8(path)} is not valid JSON ({error}). Copy it again.") from None
-    return found if isinstance(found, dict) else {}
 
 
 class Keys:
@@ -62,7 +48,59 @@ class Keys:
         )
         is_image = self.recipe.source.kind != "audio" and "image" in map(sniff_kind, heads)
         shrinks = {"image.short_side_px": 0} if is_image and not self.recipe.image.size_px else {}
-        return shrinks | ({"columns.mask": _MASK} if has_mask else {})
+        return shrinks | ({"columns.mask": _MASK} if has_mask else self._object_defaults())
+
+    def _object_defaults(self) -> dict[str, Any]:
+        """ImageNet's records have boxes beside their class, and are for classification."""
+        part, recipe = self.source.part, self.recipe
+        if uses.other_reading(recipe) or "boxes" in recipe.columns.keep:
+            return {}
+        every = read_tfrecord(part.files.file(self.source.path, ""), part.scratch)
+        keys, is_detection = set[str](), False
+        for record in itertools.islice(every, _RECORDS_SEARCHED_FOR_BOXES):
+            keys.update(key for key in record.values if key != records.MASKS or record.size_of(key))
+            is_detection = "image/encoded" in keys and not self._label(dict.fromkeys(keys, 0))
+            if not is_detection or {records.XMIN, records.MASKS} <= keys:
+                break
+        if records.XMIN not in keys or not (is_detection or uses.asks_for_objects(recipe)):
+            return {}
+        if uses.needs_outlines(recipe) and records.MASKS not in keys:
+            raise uses.no_outlines(recipe, self.source.path)
+        if recipe.boxes.keypoints:
+            raise uses.no_keypoints(self.source.path)
+        is_named = uses.paints_mask(recipe) and self._label_map
+        classes = uses.mask_classes([*self._label_map.values()]) if is_named else {}
+        return uses.box_defaults(recipe) | classes
+
+    @functools.cached_property
+    def _label_map(self) -> dict[int, str]:
+        """The one beside the records, or in the folder above."""
+        here = posixpath.dirname(self.source.path)
+        for folder in (here, posixpath.dirname(here))[: 1 + (here != self.source.part.root)]:
+            names = [
+                n for n in self.source.part.files.list_names(folder)[1] if n.endswith(".pbtxt")
+            ]
+            texts = ("\n".join(t for _, t in self.source.lines(f"{folder}/{n}")) for n in names)
+            maps = [found for found in map(records.label_map, texts) if found]
+            if any(other != maps[0] for other in maps):
+                raise BuildError(f"{as_utf8(folder)} has label maps that differ. Keep one there.")
+            if maps:
+                return maps[0]
+        return {}
+
+    def declared_classes(self) -> Sequence[str]:
+        is_mapped = self.recipe.columns.boxes and not self.classes
+        return list(dict.fromkeys(self._label_map.values())) if is_mapped else self.classes
+
+    def has_objects(self, record: Record) -> bool:
+        """Unless the recipe names a key of the record itself, as it would a table's column."""
+        if uses.paints_mask(self.recipe):
+            return uses.SEGMENTATION not in record.values
+        return self.recipe.columns.boxes == uses.BOXES and not self.recipe.boxes.format
+
+    def objects(self, record: Record) -> Objects:
+        """Raises `Rejected`."""
+        return records.garden_objects(record, self._label_map, uses.uses_outlines(self.recipe))
 
     def row(self, record: Record, cells: Row) -> Row | str:
         """Or why the record is ignored."""
@@ -81,6 +119,8 @@ class Keys:
             if isinstance(name := next((cells[n] for n in _NAMES if n in cells), None), str):
                 file.name += f"/{posixpath.basename(name)}"
             cells["path"] = file
+            if self.has_objects(record):
+                cells.setdefault("group", photo_of(file.name))
         return self._label(cells) | cells
 
     def rate_of(self, key: str) -> int | None:
@@ -151,80 +191,3 @@ def _leaves(feature: dict[str, Any], key: str) -> Iterator[tuple[str, dict[str, 
             yield name, leaf | {"is_list": True}
     else:
         yield key, feature
-
-
-class OurKeys(Keys):
-    """Its originals, under their own names, with all that was stored of them."""
-
-    def __init__(self, source: Source, manifest: dict[str, Any]) -> None:
-        from readers.errors import DatasetError
-        from readers.format.manifest import parse_manifest
-
-        super().__init__(source)
-        try:
-            parse_manifest(
-                json.dumps(manifest).encode(), f"{posixpath.dirname(source.path)}/manifest.json"
-            )
-        except DatasetError as error:
-            raise BuildError(str(error)) from None
-        self._features, self._old = manifest["features"], manifest["recipe"]
-        self.classes, self._kind = manifest["classes"], manifest["kind"]
-        name = posixpath.basename(source.path)
-        splits = manifest["splits"].items()
-        self._split = next(
-            (n for n, s in splits if any(e["file"] == name for e in s["shards"])), None
-        )
-        self._groups = self._read_groups() if self.recipe.columns.split is False else None
-
-    def _read_groups(self) -> dict[str, str]:
-        import pyarrow.parquet as pq
-
-        path = f"{posixpath.dirname(self.source.path)}/inputs.parquet"
-        with self.source.part.files.open(path) as file:
-            table = pq.read_table(file, columns=["source", "group"]).drop_null()
-        return dict(zip(*(column.to_pylist() for column in table), strict=True))
-
-    def defaults(self) -> dict[str, Any]:
-        old = self._old
-        found = {
-            "columns.keep": old["columns"]["keep"],
-            "source.duplicates": old["source"]["duplicates"],
-        }
-        if self._kind == "audio":
-            keys = ("sample_rate_hz", "channels", "encoding", "log_mel")
-            return found | {
-                f"audio.{key}": old["audio"][key] for key in keys if key in old["audio"]
-            }
-        found["image.channels"] = old["image"]["channels"]
-        found |= {} if self.recipe.image.size_px else {"image.short_side_px": 0}
-        found |= {"image.encoding": "raw"} if old["image"]["encoding"] == "raw" else {}
-        if mask := self._features.get("mask"):
-            found |= {"columns.mask": "mask", "source.classes": self.classes}
-            found |= {"mask.ignore_index": mask["ignore_index"]}
-        return found
-
-    def row(self, record: Record, cells: Row) -> Row | str:
-        is_copy = cells.get("copy") and self._old["augment"]["keep_original"]
-        if is_copy and self._split == "train":
-            return "a copy that rebalancing or augmentation made"
-        name, head = str(cells.pop("source", "")), b""
-        if audio := self._features.get("audio"):
-            head = wav_head(
-                audio["sample_rate_hz"], audio["channels"], audio["encoding"] != "pcm16"
-            )
-        elif self._features["image"]["formats"] == ["raw"]:
-            height, width, channels = cells["image_shape"]
-            head = b"P%d %d %d 255\n" % (5 if channels == 1 else 6, width, height)
-        row: Row = cells | {"path": record.file(self._kind, name, head), "split": self._split}
-        if self._groups is not None:
-            whole = name.partition("#t=")[0]
-            row["group"] = self._groups.get(name) or self._groups.get(whole) or whole
-        for role in row.keys() & {"label", "labels"}:
-            ids = row[role] if isinstance(row[role], list) else [row[role]]
-            names = [self.classes[id_] for id_ in ids if id_ >= 0]
-            row[role] = names if role == "labels" else next(iter(names), None)
-        for column, kept_type in self._old["columns"]["keep"].items():
-            value = row.get(column)
-            is_lone = "list" in kept_type and not isinstance(value, list | None)
-            row[column] = [value] if is_lone else value
-        return row

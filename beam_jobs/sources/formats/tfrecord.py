@@ -1,18 +1,22 @@
 """TFRecords: Model Garden's keys, a TFDS folder, a dataset of ours, or any keys by `[columns]`."""
 
+import json
+import posixpath
 import re
 from collections.abc import Iterator
 from typing import Any
 
-from beam_jobs.errors import UsageError
+from beam_jobs.errors import BuildError, Rejected, UsageError
 from beam_jobs.model import Input, Notice
 from beam_jobs.recipe import Recipe
 from beam_jobs.sources.layouts import cut_by_shard, first_files, split_in
 from beam_jobs.sources.names import as_utf8, column_key, columns_sentence, split_name
+from beam_jobs.sources.objects import uses
+from beam_jobs.sources.our_record_keys import OurKeys
 from beam_jobs.sources.parts import Part
-from beam_jobs.sources.record_keys import Keys, keys_of
+from beam_jobs.sources.record_keys import Keys, Row, TfdsKeys
 from beam_jobs.sources.source import Source
-from beam_jobs.sources.tfrecords import form_of, read_tfrecord
+from beam_jobs.sources.tfrecords import Record, form_of, read_tfrecord
 from beam_jobs.sources.walk import Names
 
 _NAME = re.compile(
@@ -36,11 +40,11 @@ class TFRecords(Source):
 
     @staticmethod
     def defaults(part: Part, recipe: Recipe) -> dict[str, Any]:
-        return keys_of(TFRecords(part, recipe)).defaults()
+        return _keys_of(TFRecords(part, recipe)).defaults()
 
     def inputs(self) -> Iterator[Input]:
-        keys: Keys = keys_of(self)
-        self.classes, reader = keys.classes, self.reader
+        keys: Keys = _keys_of(self)
+        self.classes, reader = keys.declared_classes(), self.reader
         wanted = set(map(column_key, self.hints.wanted))
         file = self.part.files.file(self.path, self.part.root)
         for record in read_tfrecord(file, self.part.scratch):
@@ -54,9 +58,41 @@ class TFRecords(Source):
                     f"{columns_sentence(list(record.values), False)} Set columns.path to the key. "
                     "Bare samples also need audio.sample_rate_hz set to their rate."
                 )
+            elif keys.has_objects(record):
+                yield from self._with_objects(keys, record, row, origin)
             else:
                 yield from reader.read(row, origin)
         self.notices += keys.notices
+
+    def _with_objects(self, keys: Keys, record: Record, row: Row, origin: str) -> list[Input]:
+        try:
+            objects = keys.objects(record)
+        except Rejected as error:
+            return self.reader.read(row, origin, problem=str(error))
+        cells = dict.fromkeys((uses.BOXES, uses.SEGMENTATION), objects)
+        items = self.reader.read(row | cells, origin)
+        for item in items:
+            item.objects = item.objects or objects
+        return items
+
+
+def _keys_of(source: Source) -> Keys:
+    folder = posixpath.dirname(source.path)
+    if "format_version" in (manifest := _json(source, f"{folder}/manifest.json")):
+        return OurKeys(source, manifest)
+    features = _json(source, f"{folder}/features.json")
+    return TfdsKeys(source, features, folder) if "featuresDict" in features else Keys(source)
+
+
+def _json(source: Source, path: str) -> dict[str, Any]:
+    if not source.has(path):
+        return {}
+    try:
+        with source.part.files.open(path) as file:
+            found = json.load(file)
+    except (ValueError, RecursionError) as error:
+        raise BuildError(f"{as_utf8(path)} is not valid JSON ({error}). Copy it again.") from None
+    return found if isinstance(found, dict) else {}
 
 
 def _split(name: str) -> str | None:

@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from beam_jobs.annotations import Instance, Objects
-from beam_jobs.errors import BuildError, Rejected, UsageError
+from beam_jobs.errors import BuildError, Rejected
 from beam_jobs.model import Input, Notice
 from beam_jobs.recipe import Recipe
 from beam_jobs.sources.files import File, Tree
 from beam_jobs.sources.layouts import split_in
 from beam_jobs.sources.names import as_utf8, has_junk, quoted_list
 from beam_jobs.sources.objects import uses
-from beam_jobs.sources.objects.layout import is_image_name, is_structure
+from beam_jobs.sources.objects.layout import is_image_name, is_structure, photo_of
 from beam_jobs.sources.parts import Part
 from beam_jobs.sources.source import Source
 from beam_jobs.sources.tables.text import read_lines
@@ -80,20 +80,13 @@ class Annotated(Source):
         return (i for entry in self.entries() if entry.objects for i in entry.objects.instances)
 
     def own_defaults(self) -> dict[str, Any]:
-        recipe, name = self.recipe, as_utf8(self.path)
+        recipe = self.recipe
         found = uses.box_defaults(recipe)
         if uses.needs_outlines(recipe) and not self.has_outlines():
-            key = "boxes.instances" if recipe.boxes.instances else "columns.mask"
-            raise UsageError(
-                f"Recipe key {key} needs polygons or masks, and the annotations in {name} have "
-                "none. Remove the key, or give a source that has them."
-            )
+            raise uses.no_outlines(recipe, self.path)
         if self.with_keypoints:
             if not (keypoints := self.keypoint_defaults()):
-                raise UsageError(
-                    f"Recipe key boxes.keypoints is set, but the annotations in {name} have no "
-                    "keypoints. Remove the key, or give a source that has them."
-                )
+                raise uses.no_keypoints(self.path)
             found |= keypoints
         if uses.paints_mask(recipe) and not recipe.source.classes:
             classes = self.declared_classes() or sorted({i.label for i in self.instances()})
@@ -112,12 +105,10 @@ class Annotated(Source):
         if is_painted and entry.objects is None and not entry.problem:
             yield self.reader.unread(file, "it is not annotated, so it has no mask")
             return
-        # Roboflow's NAME_jpg.rf.HASH.jpg files with one NAME are copies of one photo.
-        photo, is_copy, _ = file.name.rpartition("/")[2].partition(".rf.")
         row = {
             "path": file,
             "split": entry.split,
-            "group": photo if is_copy else None,
+            "group": photo_of(file.name),
             uses.BOXES: entry.objects,
             uses.SEGMENTATION: entry.objects,
             **entry.cells,

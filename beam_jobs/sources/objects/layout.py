@@ -76,6 +76,12 @@ def pairing_key(name: str) -> str:
     return "/".join([*itertools.filterfalse(is_role, folders), last.rpartition(".")[0]])
 
 
+def photo_of(name: str) -> str | None:
+    """Roboflow's NAME_jpg.rf.HASH.jpg files with one NAME are copies of one photo."""
+    photo, is_copy, _ = name.rpartition("/")[2].partition(".rf.")
+    return photo if is_copy else None
+
+
 def tail(written: str, dropped: int) -> str:
     """The path without so many of its first folders."""
     return written.replace("\\", "/").split("/", dropped)[-1]

@@ -4,9 +4,10 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from beam_jobs.errors import UsageError
 from beam_jobs.recipe import Recipe
 from beam_jobs.recipe.checks import changed_keys
-from beam_jobs.sources.names import is_junk
+from beam_jobs.sources.names import as_utf8, is_junk
 from beam_jobs.sources.objects.layout import IMAGES, is_image_name, is_structure, near_folders
 from beam_jobs.sources.parts import Part
 from beam_jobs.sources.walk import METADATA_NAMES, Names, names_in
@@ -34,9 +35,24 @@ def uses_outlines(recipe: Recipe) -> bool:
     return needs_outlines(recipe) or bool(recipe.augment.ops)
 
 
+def no_outlines(recipe: Recipe, path: str) -> UsageError:
+    key = "boxes.instances" if recipe.boxes.instances else "columns.mask"
+    return UsageError(
+        f"Recipe key {key} needs polygons or masks, and the annotations in {as_utf8(path)} have "
+        "none. Remove the key, or give a source that has them."
+    )
+
+
+def no_keypoints(path: str) -> UsageError:
+    return UsageError(
+        f"Recipe key boxes.keypoints is set, but no keypoints are read from {as_utf8(path)}. "
+        "Remove the key, or give a COCO, YOLO or labelme source that has them."
+    )
+
+
 def other_reading(recipe: Recipe) -> str | None:
     """The key, if any, with which the recipe says that a folder holds something else than boxes."""
-    if _asks_for_objects(recipe):
+    if asks_for_objects(recipe):
         return None
     if recipe.source.kind == "audio":
         return "source.kind"
@@ -47,7 +63,7 @@ def other_reading(recipe: Recipe) -> str | None:
 
 def other_layout(whole: Part, top: Names, recipe: Recipe) -> str | None:
     """What, if anything, shows that a folder is laid out for something else than boxes."""
-    if _asks_for_objects(recipe):
+    if asks_for_objects(recipe):
         return None
     near = list(near_folders(whole, top))
     if any(name.lower() in METADATA_NAMES for _, files in near for name in files):
@@ -61,7 +77,7 @@ def other_layout(whole: Part, top: Names, recipe: Recipe) -> str | None:
     return "its folders look like classes" if has_classes else None
 
 
-def _asks_for_objects(recipe: Recipe) -> bool:
+def asks_for_objects(recipe: Recipe) -> bool:
     has_keys = any(key.startswith("boxes.") for key in changed_keys(recipe))
     return paints_mask(recipe) or bool(recipe.columns.boxes) or has_keys
 
