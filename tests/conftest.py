@@ -1,4 +1,5 @@
 import os
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,9 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 # gcsfs would ask a metadata server what kind of machine this is.
 os.environ.setdefault("GCSFS_NO_TELEMETRY", "1")
+# Scanned columns are kept there, and the datasets of tests are gone after the run.
+_USER_CACHE = tempfile.TemporaryDirectory(prefix="shardwright-cache-")
+os.environ["SHARDWRIGHT_COLUMNS"] = _USER_CACHE.name
 
 settings.register_profile(
     "seeded",

@@ -49,8 +49,8 @@ def unpack_texts(packed: np.ndarray) -> list[str]:
 
 
 def _folder() -> Path:
-    if own := os.environ.get("SHARDWRIGHT_CACHE"):
-        return Path(own, "columns")
+    if own := os.environ.get("SHARDWRIGHT_COLUMNS"):
+        return Path(own)
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "shardwright/columns")
 
 
@@ -72,7 +72,7 @@ def _save(path: Path, arrays: Arrays) -> None:
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     with replacing(str(path)) as file:
         np.savez(file, pack_texts(list(arrays)), *arrays.values())
-    for other in path.parent.glob("*.npz*"):
+    for other in path.parent.glob("[0-9a-f]" * 32 + ".npz*"):
         if other.stat().st_mtime < time.time() - _KEPT_FOR_S:
             other.unlink()
 

@@ -1,11 +1,13 @@
-"""The reader at its limits: a late resume, balance at a large batch, memory, shuffle quality.
+"""The reader at its limits: a late resume, balance at a large batch, memory, shuffling, views.
 
-python -m scripts.benchmarks.reader_limits [resume] [balance] [memory] [shuffle]
+python -m scripts.benchmarks.reader_limits [resume] [balance] [memory] [shuffle] [views]
 """
 
 import argparse
+import importlib
 import json
 import multiprocessing
+import os
 import resource
 import statistics
 import sys
@@ -19,7 +21,7 @@ from typing import Any
 import google_crc32c
 import numpy as np
 
-from readers import open_dataset
+from readers import Dataset, open_dataset
 from readers.format.example import bytes_entry, example_header, ints_entry
 from readers.format.framing import FRAME_BYTES, write_record
 from readers.format.index import encode_index, index_file
@@ -40,7 +42,9 @@ def write_clips(root: Path, labels: np.ndarray, shards: int, frames: int) -> Pat
         parts: list[bytes] = []
         sizes = np.empty(len(ids), np.int64)
         for place, (id_, label) in enumerate(zip(ids.tolist(), labels[ids].tolist(), strict=True)):
-            small = ints_entry("id", [id_]) + ints_entry("label", [label])
+            small = ints_entry("id", [id_]) + bytes_entry("source", b"clips/%09d.wav" % id_)
+            small += ints_entry("copy", [0]) + ints_entry("label", [label])
+            small += bytes_entry("speaker", b"speaker%d" % (id_ % 5000))
             header = example_header(len(small) + len(audio))
             sizes[place] = write_record(parts.append, [header, small, audio])
         file, data = shard_file("train", number, shards), b"".join(parts)
@@ -52,13 +56,15 @@ def write_clips(root: Path, labels: np.ndarray, shards: int, frames: int) -> Pat
             | {"crc32c": google_crc32c.value(data), "index_crc32c": google_crc32c.value(index)}
             | {"record_bytes": len(data), "max_record_bytes": int(sizes.max())}
         )
-    features = {"id": {"type": "int"}, "label": {"type": "label"}}
+    types = {"id": "int", "source": "string", "copy": "int", "label": "label", "speaker": "string"}
+    features = {name: {"type": type_} for name, type_ in types.items()}
     manifest = {
         "format_version": FORMAT_VERSION,
         "kind": "audio",
         "classes": [str(label) for label in range(labels.max() + 1)],
         "compression": "none",
         "fingerprint": "0",
+        "statistics": {"grouped": 0},
         "features": features
         | {"audio": {"type": "audio", "encoding": "pcm16", "channels": 1, "frames": frames}},
         "splits": {"train": {"examples": len(labels), "shards": listed}},
@@ -130,14 +136,34 @@ def shuffle_quality(root: Path, cases: list[tuple[str, float]]) -> list[tuple[fl
     return found
 
 
+VIEWS: dict[str, Callable[[Dataset], Dataset]] = {
+    "where, by keywords": lambda data: data.where(label=["0", "1"], speaker="speaker7"),
+    "where, by a function": lambda data: data.where(lambda columns: columns["id"] % 2 == 0),
+    "fold": lambda data: data.fold(5, 0)[0],
+    "fold, by speaker": lambda data: data.fold(5, 0, group="speaker")[0],
+}
+
+
+def views_s(root: Path) -> dict[str, float]:
+    """Each on a dataset just opened, so the columns come from the disk. Imports are not timed."""
+    importlib.import_module("readers.views.view")
+    times = {}
+    for name, make in VIEWS.items():
+        start = time.perf_counter()
+        make(open_dataset(root)).class_counts()
+        times[name] = time.perf_counter() - start
+    return times
+
+
 def main() -> None:
-    names = ["resume", "balance", "memory", "shuffle"]
+    names = ["resume", "balance", "memory", "shuffle", "views"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"some of {names}; else all")
     parser.add_argument("--records", type=int, default=300_000, help="of 1 KB")
     parser.add_argument("--shards", type=int, default=300)
     parser.add_argument("--batch-size", type=int, default=20_000, help="for balance")
     parser.add_argument("--memory-mb", type=int, default=128, help="the data is ten times this")
+    parser.add_argument("--view-records", type=int, default=1_000_000, help="of 100 bytes")
     args = parser.parse_args()
     parts = args.parts or names
     if unknown := set(parts) - set(names):
@@ -147,7 +173,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         odds = np.array([1000, 30, 1])
         labels = np.random.default_rng(0).choice(3, args.records, p=odds / odds.sum())
-        if parts != ["memory"]:
+        if set(parts) - {"memory", "views"}:
             small = write_clips(Path(folder, "small"), labels, args.shards, 500)
         if "resume" in parts:
             for (order, step), seconds in in_new_process(first_batch_s, small).items():
@@ -166,6 +192,15 @@ def main() -> None:
                 print(
                     f"| Batch mates, {order}, memory {memory_mb / size_mb:.0%} of the data | "
                     f"{stored:.2f} from stored order, {again:.2f} from the last epoch |"
+                )
+        if "views" in parts:
+            os.environ["SHARDWRIGHT_COLUMNS"] = f"{folder}/columns"
+            many = write_clips(Path(folder, "many"), np.resize(labels, args.view_records), 100, 8)
+            first, cached = (in_new_process(views_s, many) for _ in range(2))
+            for name, seconds in cached.items():
+                print(
+                    f"| A view of {args.view_records:,} records and its counts: {name} | "
+                    f"{seconds:.2f} s; {first[name]:.2f} s the first time |"
                 )
         if "memory" in parts:
             tiny = write_clips(Path(folder, "tiny"), np.zeros(2, int), 2, 16000)

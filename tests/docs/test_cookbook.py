@@ -280,6 +280,21 @@ def test_recipe_reads_the_real_table_unedited(title, shared_data):
     check(expected)
 
 
+def test_esc50_is_normalised_without_the_fold_that_is_scored():
+    header = "filename,fold,category\n"
+    esc50(header + "".join(f"{n}.wav,{n % 5 + 1},{'ab'[n % 2]}\n" for n in range(10)))
+    with wave.open("ESC-50/audio/4.wav", "wb") as file:  # Of fold5, and unlike all the others.
+        file.setparams((1, 2, 8000, 0, "NONE", ""))
+        file.writeframes(np.random.default_rng(0).integers(20000, 30000, 800, np.int16).tobytes())
+    build_in_process("ESC-50 by fold")
+    names = {"data": open_dataset("out")}
+    exec(re.search(r"```py\n(.*?)```", SECTIONS["ESC-50 by fold"], re.DOTALL)[1], names)
+    (training, _), (scored, _) = (next(iter(names[name])) for name in ("training", "scored"))
+    assert (len(training), len(scored)) == (8, 2)
+    assert (np.mean(training), np.std(training)) == pytest.approx((0, 1), abs=1e-3)
+    assert np.mean(scored) > 1
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("title", ["Speech Commands", "Kaggle", "ImageNet"])
 def test_command_works_as_written(title):
