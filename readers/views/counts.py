@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays.tables import PIXELS, Columns, class_column
-from ..format.statistics import of_counts, of_one_label, of_several_labels
+from ..format.statistics import of_counts, of_masks, of_one_label, of_several_labels
 from ..metadata import Metadata, Parts
 
 
@@ -35,8 +35,6 @@ def count_classes(data: Metadata, parts: Parts) -> dict[str, Any]:
     counts = counted(*(distinct(owners, ids)[:2] if name == "box_labels" else (owners, ids)))
     figures |= of_counts(*counts)
     if name == "mask":
-        from ..format.statistics import of_masks
-
         return figures | of_masks(owners, ids, columns.lists(PIXELS)[1], classes)
     if name == "box_labels":
         return figures | of_one_label(np.array(figures["annotation_counts"], np.int64))
