@@ -84,9 +84,9 @@ def _objects(named: Named, before: Objects, size_px: tuple[int, ...]) -> Objects
     count, is_moved = len(boxes), not np.array_equal(boxes, before.boxes)
     if (boxes[:, 2:] < boxes[:, :2]).any():
         raise BadResult("it returned a box that ends before it starts. Boxes are x1, y1, x2, y2")
-    objects = (
-        replace(before, boxes=boxes, outlines=None, visible=1.0) if is_moved else replace(before)
-    )
+    objects = replace(before, boxes=boxes, is_turned=before.is_turned and not is_moved)
+    if is_moved:
+        objects.outlines, objects.visible = None, 1.0
     objects.labels = _labels(named, "box_labels", count, before.labels)
     # Where no box is a crowd, a function that adds or drops boxes need not think of them.
     is_plain = named["box_crowd"] is before.crowd and not before.crowd.any()

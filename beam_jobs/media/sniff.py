@@ -90,6 +90,7 @@ def kind_of_name(name: str) -> FileKind | None:
 def unread_format(head: bytes, name: str) -> str:
     """For media in a format that has no decoder here, what it is and what to do. Else ""."""
     extension = name.lower().removesuffix(".gz").rpartition(".")[2]
+    extension = "npy" if head.startswith(NPY_START) else extension
     words = _UNREAD_BY_EXTENSION.get("dcm" if head[128:132] == b"DICM" else extension)
     return f"{words[0]}, {NOT_READ}. {words[1]}" if words else ""
 

@@ -17,7 +17,7 @@ from beam_jobs.dataset.corrections import CORRECTIONS_FILE, list_corrections
 from beam_jobs.dataset.features import planned_features
 from beam_jobs.dataset.folder import CATALOG_FILE, read_manifest
 from beam_jobs.dataset.skipped import SKIPPED_FILE, skipped_csv
-from beam_jobs.dataset.statistics import describe
+from beam_jobs.dataset.statistics import describe, weigh_finite
 from beam_jobs.errors import BuildError, UsageError, lost_by_runner
 from beam_jobs.media.medium import medium_of
 from beam_jobs.model import Kind, Notice
@@ -89,7 +89,7 @@ def plan_build(ingested: Ingested, job: Job) -> Planned:
     task_files = _write_all(tasks.shard_tasks(), f"{folder}/shard", job)
     copy_tasks = _write_all(tasks.copy_tasks(), f"{folder}/copies", job)
     missing = [name for name, feature in draft["features"].items() if feature.get("missing")]
-    analysis = tasks.analysis_tasks(missing) if job.transform else ()
+    analysis = tasks.analysis_tasks(weigh_finite(rows), missing) if job.transform else ()
     analysis_tasks = _write_all(analysis, f"{folder}/analysis", job)
     copies = tasks.sent_count()
     del tasks

@@ -42,9 +42,6 @@ class Tasks:
         self._annotations = [] if plan.annotation_ids is None else ["annotation_ids"]
         columns |= dict.fromkeys(self._annotations, plan.annotation_ids)
         self._rows = pa.table(columns).unify_dictionaries().combine_chunks()
-        self._measures = rows.select(
-            ["count", "sums", "squares", "mel_count", "mel_sums", "mel_squares"]
-        )
         has_ops = bool(job.recipe.augment.ops)
         self._is_made = self._records.mirrored | ((self._records.draw > 0) & has_ops)
         # The records whose media reach Assemble from Augment, and not straight from a pack.
@@ -94,10 +91,12 @@ class Tasks:
                 ["draw", "mirrored", "shard", "position"],
             ).append_column("made", pa.array(self._is_made[task]))
 
-    def analysis_tasks(self, missing: list[str]) -> Iterator[pa.Table]:
+    def analysis_tasks(self, measures: pa.Table, missing: list[str]) -> Iterator[pa.Table]:
         """The training originals (all, if no split is called train), in order of source."""
         names, ids = self._plan.split_names, self._plan.split_ids
-        table = self._measures
+        table = measures.select(
+            ["count", "sums", "squares", "mel_count", "mel_sums", "mel_squares"]
+        )
         for name in ("source", "label", "kept"):
             table = table.append_column(name, self._rows[name])
         table = table.filter(ids == names.index("train") if "train" in names else ids >= 0)

@@ -31,6 +31,8 @@ class Objects:
     """bool [n, height, width]."""
     outlines: Sequence[np.ndarray] | None = None
     """Convex polygons, [corners, 2]. They keep a box that is turned twice from growing twice."""
+    is_turned: bool = False
+    """From then on its corners may be empty, so each box is fitted afresh after every cut."""
     visible: Any = 1.0
     """The share of its first area that each box still has."""
     min_visible: float = 0.25
@@ -40,9 +42,9 @@ class Objects:
         """Into a picture of this height and width, without those that have mostly left it."""
         origin, *axes = by.points(_AXES)
         (xx, yx), (xy, yy) = axes - origin
-        is_turned = min(abs(xy) + abs(yx), abs(xx) + abs(yy)) > 1e-9
+        is_turned = self.is_turned or min(abs(xy) + abs(yx), abs(xx) + abs(yy)) > 1e-9
         frame = np.array(size_px[1::-1], float)
-        moved = replace(self)
+        moved = replace(self, is_turned=is_turned)
         if self.instances is not None:
             moved.instances = np.empty((len(self.boxes), *size_px[:2]), bool)
             for new, old in zip(moved.instances, self.instances, strict=True):
