@@ -132,7 +132,9 @@ def against_random(images: int, owners: np.ndarray, ids: np.ndarray, seeds: int)
     """The mean `rare_class_misses` of our 80 / 20 splits, and of random ones."""
     rows, results = simulate_boxes(images, owners, ids), []
     for seed in range(seeds):
-        recipe = Recipe(seed=seed, **DETECTION | {"split": {"validation": 0.2, "test": 0}})
+        recipe = Recipe.from_dict(
+            DETECTION | {"seed": seed, "split": {"validation": 0.2, "test": 0}}
+        )
         ours = plan_dataset(rows, recipe).split_ids == 1
         random = np.random.default_rng(seed).permutation(images) < round(0.2 * images)
         results.append([rare_class_misses(owners, ids, held, 0.2) for held in (ours, random)])

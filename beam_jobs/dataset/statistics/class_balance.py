@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from beam_jobs.dataset.statistics.annotations import count_annotations
 from beam_jobs.plan import Plan, columns
 from beam_jobs.recipe import Recipe
-from readers.format.statistics import of_counts, of_one_label, of_pixels, of_several_labels, ratio
+from readers.format.statistics import of_counts, of_masks, of_one_label, of_several_labels
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ def describe_splits(rows: pa.Table, plan: Plan, recipe: Recipe) -> dict[str, dic
         if plan.annotation_ids is not None:
             splits[name] |= count_annotations(rows, plan, plan.source_split_ids == id_, uses)
         if members.pixels is not None:
-            splits[name] |= _of_masks(owners, ids, members.pixels[ours] * uses[owners], classes)
+            splits[name] |= of_masks(owners, ids, members.pixels[ours] * uses[owners], classes)
         elif plan.task == "boxes":
             splits[name] |= of_one_label(np.array(splits[name]["annotation_counts"], np.int64))
         elif plan.task == "labels":
@@ -81,19 +81,6 @@ def recount(
         split.update(of_several_labels(counts, split["examples"]))
     else:
         split.update(of_one_label(annotations))
-
-
-def _of_masks(
-    owners: np.ndarray, ids: np.ndarray, pixels: np.ndarray, classes: int
-) -> dict[str, Any]:
-    """A class's frequency is its share of the pixels of those masks in which it occurs."""
-    counts = np.bincount(ids, pixels, classes).astype(np.int64)
-    around = np.bincount(ids, np.bincount(owners, pixels)[owners], classes)
-    frequency = ratio(counts, around)
-    median = np.median(frequency[counts > 0]) if counts.any() else 0.0
-    figures = of_pixels(counts)
-    weights = {"median_frequency": ratio(median, frequency).tolist(), **figures["class_weights"]}
-    return figures | {"class_weights": weights}
 
 
 def _mask_memberships(rows: pa.Table, plan: Plan, recipe: Recipe) -> Memberships:
