@@ -29,7 +29,8 @@ def _listed(request: Request, name: str, feature: Feature, parsed: Any, counts: 
         in_range = tf.math.is_finite(values)
     fits = tf.concat([tf.equal(parsed.row_lengths(), counts * feature.channels), in_range], 0)
     with _checked(request, fits, f"{name} has too many or too few values, or one out of range"):
-        values = tf.reshape(values, [tf.reduce_sum(counts), *feature.frame])
+        values = tf.identity(values)  # The graph's optimiser would take the check off a reshape.
+    values = tf.reshape(values, [tf.reduce_sum(counts), *feature.frame])
     return values > 0 if feature.is_flag else values
 
 

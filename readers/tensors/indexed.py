@@ -12,13 +12,11 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from ..arrays.engine import Engine
+from ..arrays.indexed import open_indexed
 from ..arrays.remote import RemoteSource
 from ..format.transform import Batch
 from ..metadata import Metadata
 from ..ops.crops import DRAWS, draw_crops
-from ..order.budget import plan_engine
-from ..order.schedule import Schedule
 from ..request import Request
 from .callbacks import generated, numpy_function
 from .decode import decode_batch
@@ -27,11 +25,9 @@ _NO_TICKET = -1
 
 
 class Indexed:
-    def __init__(self, data: Metadata, request: Request, batch_size: int) -> None:
+    def __init__(self, data: Metadata, request: Request, batch_size: int | None) -> None:
         self._request = request
-        self.budget = plan_engine(request, batch_size)
-        self._engine = Engine(data, request, self.budget)
-        self._schedule = Schedule(request, batch_size, self._engine.source.index)
+        self._engine, self._schedule, self.budget = open_indexed(data, request, batch_size)
         self._held: dict[int, Any] = {}
         self._tickets = itertools.count()
 
