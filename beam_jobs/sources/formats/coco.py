@@ -46,7 +46,7 @@ def _content(part: Part, path: str, hints: Hints) -> Content | None:
     if not file.problem:
         with contextlib.suppress(OSError, BuildError), open_text(path, hints) as raw:
             head = text_of_head(raw.read(4096), hints.encoding)
-    if content := content_of(path, head, hints) if head else None:
+    if content := content_of(path, head, hints) if head is not None else None:
         _contents[key] = content
     return content
 
@@ -104,7 +104,9 @@ class Coco(Annotated):
         main = [path for path, content in found.items() if content == best]
         # The official download has other views of the same images beside the instances.
         main = [path for path in main if layout.tail(path, -1).startswith("instances")] or main
-        main += [path for path, content in found.items() if content == "images"]
+        main += [
+            path for path, content in found.items() if content == "images" and self._split_of(path)
+        ]
         if not main:
             raise BuildError(
                 f"{as_utf8(part.root)} has no COCO file of boxes or captions, in itself, in "
@@ -202,7 +204,8 @@ class Coco(Annotated):
             self.notify(
                 "warning", f"the images of {name} were found in {quoted(start)}. Check that."
             )
-        is_annotated = not self._has_only_captions and bool(file.places or split != "test")
+        is_annotated = bool(file.places) or split in ("train", "validation")
+        is_annotated &= not self._has_only_captions
         for image in file.images:
             id_, objects, problem = id_key(image["id"]), None, ""
             origin = f"{name}, image {id_[:50]}"

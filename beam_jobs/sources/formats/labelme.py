@@ -41,7 +41,7 @@ class Labelme(Sidecars):
 
     @staticmethod
     def recognises(whole: Part, top: Names) -> bool:
-        return has_annotation(whole, top, ".json", _START.search)
+        return has_annotation(whole, top, ".json", _START.search, needs_image=False)
 
     def __init__(self, part: Part, recipe: Recipe) -> None:
         super().__init__(part, recipe)
@@ -130,7 +130,7 @@ def _decoded(text: Any, what: str) -> bytes:
 def _shape(shape: Any, place: str) -> _Shape:
     if not (isinstance(shape, dict) and (label := shapes.class_name(shape.get("label")))):
         raise Rejected(f"{place} has no label")
-    kind, pairs = str(shape.get("shape_type") or "polygon"), shape.get("points")
+    kind, pairs = str(shape.get("shape_type") or "polygon").lower(), shape.get("points")
     if kind not in (*_FEWEST_POINTS, "rotation", "point", "points", "line", "linestrip"):
         raise Rejected(f"{place} is of the unknown type {quoted(kind)}")
     kind = "polygon" if kind == "rotation" else kind

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
@@ -18,9 +19,16 @@ from beam_jobs.sources.names import as_utf8, composed, is_usual_split, quoted, s
 from beam_jobs.sources.objects import layout, uses
 from beam_jobs.sources.objects.annotated import Annotated, Entry
 from beam_jobs.sources.objects.shapes import class_name
-from beam_jobs.sources.objects.yolo_config import YAML_ENDINGS, Config, find_config, read_config
+from beam_jobs.sources.objects.yolo_config import (
+    YAML_ENDINGS,
+    Config,
+    configs_in,
+    find_config,
+    read_config,
+)
 from beam_jobs.sources.objects.yolo_rows import FIRST_ROW, RowForm
 from beam_jobs.sources.parts import Part
+from beam_jobs.sources.patterns import Exclusions
 from beam_jobs.sources.tables.text import read_lines
 from beam_jobs.sources.walk import Names, names_in, walk
 
@@ -41,6 +49,10 @@ class Yolo(Annotated):
             head = layout.head_text(whole, whole.file) if _is_yaml(whole.file) else ""
             # A list of paths is a table under any name.
             return bool(re.search(r":(?:\s|$)", head))
+        if {"images", "labels"} <= set(top.folders) and configs_in(whole, top.files):
+            # Its labels may lie in folders of any name, but they may also be masks.
+            first = itertools.islice(walk(replace(whole, folder="labels/"), Exclusions(()), []), 20)
+            return any(file.name.endswith(".txt") for file in first)
         return layout.has_annotation(whole, top, ".txt", FIRST_ROW.match)
 
     @staticmethod

@@ -18,10 +18,17 @@ from beam_jobs.sources.tables.text import open_text
 Content = Literal["objects", "captions", "images", "other"]
 
 _LISTS = ("images", "annotations", "categories")
-_KEY = re.compile(r'\s*\{.*"(?:images|annotations|categories|licenses|info)"\s*:', re.DOTALL)
+_ITEMS = tuple(f"{name}.item" for name in _LISTS)
+_KEY = re.compile(
+    r'(?:\s*+(?://|#|```)[^\n]*+)*+\s*\{.*"(?:images|annotations|categories|licenses|info)"\s*:',
+    re.DOTALL,
+)
+_OWN_KEY = re.compile(rb'"(images|annotations|image_id)"\s*:')
+_NAME = re.compile(r"(?:/instances_[^/]*|\.coco)\.json\Z")
+_KEYS_OF_A_ROW = ("file_name", "image", "path")
 _IMAGE_KEYS = ("id", "file_name", "coco_url", "height", "width")
 _CHUNK_CHARS = 1 << 16
-# Of a key that is none of COCO's lists, or of the first annotation.
+# Of the keys that are none of COCO's lists.
 _MAX_SNIFFED_EVENTS = 1_000_000
 
 
@@ -49,30 +56,49 @@ def id_key(id_: Any) -> str:
 
 
 def content_of(path: str, head: str, hints: Hints) -> Content | None:
-    """None unless the file is COCO's. It is read as far as its first annotation."""
+    """None unless the file is COCO's. A damaged one counts, so that it is refused when read."""
     import ijson
 
+    is_named = bool(_NAME.search(path))
     if not _KEY.match(head):
-        return None
+        return "objects" if is_named and not head.strip() else None
+    try:
+        return _sniff(path, hints)
+    except (BuildError, OSError):
+        return "objects" if is_named else None
+    except ijson.JSONError:
+        keys: set[bytes] = set()
+        with contextlib.suppress(BuildError):
+            for chunk in _chunks(path, hints):
+                keys.update(_OWN_KEY.findall(chunk))
+        return "objects" if is_named or len(keys) == 3 else None
+
+
+def _sniff(path: str, hints: Hints) -> Content | None:
+    """Reads as far as the first annotation."""
+    import ijson
+
     seen: set[str] = set()
     others = 0
     events = ijson.sendable_list()
-    parser = ijson.parse_coro(events, use_float=True)
-    # One that is damaged is taken for what its start shows, and refused when it is read.
-    with contextlib.suppress(ijson.JSONError, BuildError, OSError):
+    parser = ijson.parse_coro(events, use_float=True, multiple_values=True)
+    try:
         for chunk in _chunks(path, hints):
             parser.send(chunk)
             for prefix, event, value in events:
-                if event == "map_key" and prefix.removesuffix(".item") in _LISTS:
+                if event == "map_key" and prefix in _ITEMS:
                     seen.add(f"{prefix}.{value}")
-                elif event == "end_map" and prefix == "annotations.item":
+                elif event == "end_map" and prefix in ("", "annotations.item"):
                     return _content(seen)
+                elif not prefix and value in _KEYS_OF_A_ROW:
+                    return None
             others += len(events) * (not events or not events[-1][0].startswith(_LISTS))
             if others > _MAX_SNIFFED_EVENTS:
                 return None
             events.clear()
-    _close(parser)
-    return _content(seen)
+    finally:
+        _close(parser)
+    raise ijson.IncompleteJSONError
 
 
 def _close(parser: Any) -> None:

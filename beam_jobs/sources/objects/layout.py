@@ -10,7 +10,7 @@ from beam_jobs.media.sniff import kind_of_name
 from beam_jobs.sources.files import head_of
 from beam_jobs.sources.finder import Finder
 from beam_jobs.sources.layouts import split_in
-from beam_jobs.sources.names import composed, is_junk
+from beam_jobs.sources.names import composed, is_junk, is_usual_split, stem_of
 from beam_jobs.sources.parts import Part
 from beam_jobs.sources.walk import Names
 
@@ -20,6 +20,7 @@ ANNOTATIONS = re.compile(r"annotations?|anno[ts]?s?|anns?|labels?|xmls?|jsons?",
 _CONTAINER = re.compile(r"voc\w*|obj(?:_\w+_data)?|data(?:set)?|export|trainval\d*", re.IGNORECASE)
 _MAX_FOLDERS = 40
 _MAX_DEPTH = 3
+_FILES_TRIED = 8
 _MAX_DROPPED_FOLDERS = 12
 
 
@@ -53,14 +54,26 @@ def near_folders(whole: Part, top: Names) -> Iterator[tuple[str, list[str]]]:
             pending += [f"{folder}{name}/" for name in sorted(folders) if is_structure(name)]
 
 
-def has_annotation(whole: Part, top: Names, ending: str, fits: Callable[[str], object]) -> bool:
-    """Whether the start of one of the first files with that ending `fits`, in a likely folder."""
-    for folder, files in near_folders(whole, top):
+def has_annotation(
+    whole: Part, top: Names, ending: str, fits: Callable[[str], object], *, needs_image: bool = True
+) -> bool:
+    """Whether a file with that ending, where an image's own would lie, starts as `fits` asks."""
+    near = list(near_folders(whole, top))
+    has_images = any(IMAGES.fullmatch(level) for folder, _ in near for level in folder.split("/"))
+    for folder, files in near:
         names = sorted(name for name in files if name.lower().endswith(ending))
-        # Spread, since the first may all be backgrounds.
-        for name in names[:: len(names) // 8 + 1]:
-            if fits(head_text(whole, f"{whole.root}/{folder}{name}")):
-                return True
+        if names and needs_image:
+            if has_images and any(map(ANNOTATIONS.fullmatch, folder.split("/"))):
+                names = [name for name in names if not is_usual_split(stem_of(name))]
+            else:
+                stems = {stem_of(name) for name in files if is_image_name(name)}
+                names = [name for name in names if stem_of(name) in stems]
+        # Most may be empty, for backgrounds.
+        heads = (
+            head_text(whole, f"{whole.root}/{folder}{n}") for n in names[:: len(names) // 200 + 1]
+        )
+        if any(map(fits, itertools.islice(filter(str.strip, heads), _FILES_TRIED))):
+            return True
     return False
 
 

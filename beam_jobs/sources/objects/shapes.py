@@ -25,7 +25,7 @@ def numbers(values: Any, what: str) -> tuple[float, ...]:
 
 
 def class_name(value: Any) -> str:
-    return "" if value is None else composed(str(value)).strip()
+    return "" if value is None else composed(str(value)).replace("\0", "").strip()
 
 
 def stated_size(height: Any, width: Any) -> tuple[int, int] | None:

@@ -16,9 +16,11 @@ from beam_jobs.sources.tables.text import read_lines
 
 YAML_ENDINGS = (".yaml", ".yml")
 
-_KEY = re.compile(r"""(?:^|[{,])[ \t]*["']?(?:names|nc)["']?\s*:""", re.MULTILINE)
+_KEY = re.compile(r"""(?:^|[{,\r])[ \t]*["']?(?:names|nc)["']?\s*:""", re.MULTILINE)
 _SPLIT_KEYS = ("train", "val", "valid", "validation", "test")
 _NULLS = ("", "~", "null", "Null", "NULL", "None")
+_USUAL = ("data.yaml", "dataset.yaml")
+_MAX_FILES = 50
 _MAX_BYTES = 4 << 20
 _MAX_COUNT = 100_000
 
@@ -50,15 +52,17 @@ class Config:
         return next((path for path in tried if part.files.stat(path)), None)
 
 
-def find_config(part: Part, names: list[str]) -> str | None:
-    """Of the files of a folder, the YAML that describes a dataset."""
-    paths = (
-        f"{part.root}/{n}" for n in names if n.lower().endswith(YAML_ENDINGS) and not is_junk(n)
-    )
-    heads = {path: head_text(part, path) for path in sorted(paths)}
+def configs_in(part: Part, names: list[str]) -> list[str]:
+    """Of the files of a folder, the YAML files that describe a dataset."""
+    names = [name for name in sorted(names) if name.lower().endswith(YAML_ENDINGS)]
+    heads = {n: head_text(part, f"{part.root}/{n}") for n in names[:_MAX_FILES] if not is_junk(n)}
     # A model's YAML counts its classes too.
-    found = [path for path, head in heads.items() if _KEY.search(head) and "backbone" not in head]
-    found = [p for p in found if tail(p, -1) in ("data.yaml", "dataset.yaml")] or found
+    found = [name for name, head in heads.items() if _KEY.search(head) and "backbone" not in head]
+    return [f"{part.root}/{name}" for name in [n for n in found if n in _USUAL] or found]
+
+
+def find_config(part: Part, names: list[str]) -> str | None:
+    found = configs_in(part, names) or [f"{part.root}/{n}" for n in _USUAL if n in names]
     if len(found) > 1:
         raise BuildError(
             f"{as_utf8(part.root)} has several YAML files of a dataset: "

@@ -4,6 +4,7 @@ import base64
 import io
 import itertools
 import json
+import re
 import shutil
 
 import numpy as np
@@ -118,9 +119,22 @@ def test_coco_rejects_only_the_images_at_fault(tmp_path):
     assert list(boxes(alone).values()) == [None] * 5
 
 
-def test_a_coco_file_that_is_cut_short_fails(tmp_path):
-    put(lay_out(tmp_path, "a.jpg"), {"x.json": json.dumps(coco(["a.jpg"]), indent=1)[:-40]})
-    with pytest.raises(BuildError, match=r"x\.json: it is not valid JSON, in line \d+"):
+WHOLE = json.dumps(coco(["a.jpg"]), indent=1)
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"x.json": WHOLE[:-40]},
+        {"x.json": WHOLE.replace('jpg"', 'jpg",')},
+        {"x.json": f"// exported\n{WHOLE}"},
+        {"instances_train.json": WHOLE, "instances_val.json": WHOLE[:40]},
+        {"instances_val.json": ""},
+    ],
+)
+def test_a_damaged_coco_file_fails_and_is_not_passed_over(tmp_path, files):
+    put(lay_out(tmp_path, "a.jpg"), files)
+    with pytest.raises(BuildError, match=r"\.json: it is not valid JSON, in lines? \d+"):
         listed(tmp_path)
 
 
@@ -130,6 +144,7 @@ def test_the_official_coco_layout(tmp_path):
         "instances_train2017": coco(["a.jpg"]),
         "instances_val2017": coco(["a.jpg"], [{"category_id": 2}]),
         "stuff_val2017": coco(["a.jpg"], [{"category_id": 90}]),
+        "image_info_unlabeled2017": coco(["u.jpg"], []),
         "image_info_test2017": coco(["c.jpg"], []),
     }
     put(tmp_path / "annotations", {f"{name}.json": files[name] for name in files})
@@ -249,7 +264,7 @@ def test_recipes_that_read_such_a_folder_another_way_keep_their_result(tmp_path)
 def test_what_only_resembles_annotations_is_read_as_before(tmp_path):
     table = {"images": [{"id": 1, "file_name": "cat/a.jpg", "label": "pet"}], "info": {"v": 1}}
     put(lay_out(tmp_path, "cat/a.jpg", "dog/b.jpg"), {"t.json": table, "cat/a.xml": voc()})
-    put(tmp_path, {"notes.txt": "2 cats and 3 dogs", "settings.yaml": "names: [a]"})
+    put(tmp_path, {"notes.txt": "2 0 1 0 1", "settings.yaml": "names: [a]"})
     assert listed(tmp_path / "t.json").kept("label") == {"cat/a.jpg": "pet"}
     assert not listed(tmp_path).said()
     found = listed(put(tmp_path, {"boxes.json": coco(["cat/a.jpg"])}))
@@ -280,6 +295,17 @@ def test_yolo_splits_backgrounds_and_names(tmp_path, paths):
         assert [found.kept("split")[n] for n in images] == ["train", "train", "validation", "test"]
         assert not found.said("warning")
         assert surveyed(source).classes == ("007", "no")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("format_", ["coco", "voc", "yolo", "labelme"])
+def test_files_as_windows_and_old_macs_save_them(tmp_path, format_, encoding):
+    for path in roboflow(tmp_path, format_).rglob("*.*"):
+        if path.suffix != ".jpg":
+            text = re.sub(r"\bcat\b", "café", path.read_text()).replace("\n", "\r")
+            path.write_bytes(text.encode(encoding))
+    found = boxes(listed(tmp_path))
+    assert (len(found), {label for own in found.values() for label, _ in own}) == (3, {"café"})
 
 
 def test_a_yaml_elsewhere_whose_validation_is_its_train(tmp_path):

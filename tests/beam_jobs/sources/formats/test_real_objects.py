@@ -14,6 +14,8 @@ from beam_jobs.annotations import Objects, Rle
 from beam_jobs.recipe import Recipe
 from beam_jobs.sources import survey
 from tests.beam_jobs.sources.listed import listed
+from tests.building import quick_build
+from tests.files import manifest_of, tensorflow_records
 
 
 def coco_of(shared_data, task="instances"):
@@ -148,3 +150,42 @@ def test_yolo_polygons_have_the_bounds_of_the_same_images_boxes(shared_data, tmp
         # The polygons were traced from masks, and so are a few pixels off.
         assert np.allclose(sorted(i.box for i in objects.instances), expected, atol=0.015)
         assert all(len(instance.outline[0]) >= 6 for instance in objects.instances)
+
+
+def stored(out):
+    """By TensorFlow's reader."""
+    return {
+        record["source"][0].decode(): record
+        for split in manifest_of(out)["splits"].values()
+        for shard in split["shards"]
+        for record in tensorflow_records(out / shard["file"])
+    }
+
+
+@pytest.mark.parametrize(
+    "name", ["yolo", *(pytest.param(n, marks=pytest.mark.slow) for n in ("coco", "bccd"))]
+)
+def test_a_build_stores_every_box_within_a_pixel(shared_data, tmp_path, name):
+    recipe = {"image": {"short_side_px": 0}, "source": {"duplicates": "keep"}}
+    classes = quick_build(shared_data / name, tmp_path / "out", recipe).classes
+    expected, records = SETS[name][0](shared_data), stored(tmp_path / "out")
+    assert records.keys() == expected.keys()
+    for source, record in records.items():
+        whole = {(label, *box): None for label, box in expected[source] if box[0] < box[2]}
+        assert [classes[id_] for id_ in record["box_labels"]] == [own[0] for own in whole]
+        assert np.allclose(record["boxes"], np.ravel([own[1:] for own in whole]), atol=1)
+
+
+def test_our_own_shards_are_a_source_with_all_their_targets(shared_data, tmp_path):
+    recipe = {"boxes": {"keypoints": True, "instances": True}, "image": {"short_side_px": 48}}
+    recipe |= {"shards": {"keys": "model_garden"}, "source": {"exclude": ["000000[0-3]*"]}}
+    first = quick_build(shared_data / "coco", tmp_path / "first", recipe)
+    second = quick_build(tmp_path / "first", tmp_path / "second")
+    assert first.classes == second.classes
+    old, new = stored(tmp_path / "first"), stored(tmp_path / "second")
+    assert old.keys() == new.keys()
+    assert any(any(record["keypoints"]) for record in old.values())
+    for key in ("boxes", "box_labels", "box_crowd", "keypoints", "instances"):
+        assert {n: list(r[key]) for n, r in old.items()} == {
+            n: list(r[key]) for n, r in new.items()
+        }
