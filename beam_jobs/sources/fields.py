@@ -1,18 +1,21 @@
 """Reads a row's cells into an input's label, split, segment, targets and kept columns."""
 
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
+
+import xxhash
 
 from beam_jobs.annotations import Objects
 from beam_jobs.errors import BuildError, Rejected
 from beam_jobs.model import Input
 from beam_jobs.recipe import Recipe
 from beam_jobs.sources import box_cells, cells, multi_hot
+from beam_jobs.sources.events.recordings import EventReader
 from beam_jobs.sources.files import File
 from beam_jobs.sources.finder import Finder
-from beam_jobs.sources.names import SPLIT_RULE, flagged_splits, quoted, split_name
+from beam_jobs.sources.names import SPLIT_RULE, as_utf8, flagged_splits, quoted, split_name
 from beam_jobs.sources.roles import Role, Roles, Row
 
 
@@ -20,6 +23,7 @@ from beam_jobs.sources.roles import Role, Roles, Row
 class FieldReader:
     recipe: Recipe
     finder: Finder
+    events: EventReader
     split: str | None
     """That of the whole source, which overrules a row's."""
     classes: dict[str, None]
@@ -71,6 +75,10 @@ class FieldReader:
                 item.objects = self._objects(item, row, roles)
             if role := given.get(name := "mask"):
                 self._fill_mask(item, role, row)
+            if role := given.get(name := "pair"):
+                item.pair = self._pair(item, role, row)
+            if role := given.get(name := "events"):
+                self.events.fill(item, role, row, self.finder)
         except Rejected as error:
             raise Rejected(f"columns.{name}: {error}") from None
 
@@ -153,17 +161,29 @@ class FieldReader:
         if isinstance(cell := role.cell(row), Objects):
             item.objects = cell  # The mask is painted from their outlines.
             return
-        written, tidied = role.text(row), role.text(row, tidy=True)
-        if not written:
-            raise Rejected("the row names no mask")
-        if not isinstance(mask := role.cell(row), File):
-            mask = self.finder.find(written, is_mask=True)
-        if mask.problem and tidied != written:
-            mask = self.finder.find(tidied, is_mask=True)
-        if mask.problem:
-            raise Rejected(f"the mask is missing: {mask.problem}")
+        mask = self._target(role, row, "mask")
         item.mask_path, item.mask_version = mask.path, f"{mask.size_bytes}:{mask.version}"
         item.mask_member = mask.member
+
+    def _pair(self, item: Input, role: Role, row: Row) -> Input:
+        cell = role.cell(row)
+        # Hugging Face embeds a file as {"bytes": ..., "path": ...}.
+        data = cell.get("bytes") if isinstance(cell, Mapping) else cell
+        if isinstance(data, bytes | bytearray | memoryview):
+            digest = xxhash.xxh3_128_hexdigest(data := bytes(data))
+            return Input(
+                f"the pair of {item.source}", "", data, None, len(data), digest, named=True
+            )
+        file = self._target(role, row, "pair")
+        name = as_utf8(file.name)
+        return Input(name, file.path, None, file.member, file.size_bytes, file.version, named=True)
+
+    def _target(self, role: Role, row: Row, noun: str) -> File:
+        if not role.text(row):
+            raise Rejected(f"the row names no {noun}")
+        if (file := role.find(row, self.finder, is_mask=noun == "mask")).problem:
+            raise Rejected(f"the {noun} is missing: {file.problem}")
+        return file
 
 
 def _split(text: str, column: str | None, item: Input) -> str | None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import BinaryIO
 
 from beam_jobs.errors import Rejected
-from beam_jobs.media.sniff import HEAD_BYTES
+from beam_jobs.media.sniff import HEAD_BYTES, kind_of_name
 from beam_jobs.members import Embedded, Place, Whole, open_file
 from readers import io as storage
 from readers.io import Entry
@@ -47,6 +47,11 @@ class Archive:
     is_tar: bool
     members: list[tuple[str, Packed]]
     """Each with its path in the archive."""
+
+
+def kind_by_name(name: str, has_arrays: bool) -> str | None:
+    """With `has_arrays`, which a deep `image.dtype` gives, a NumPy file is an image."""
+    return "image" if has_arrays and name.lower().endswith(".npy") else kind_of_name(name)
 
 
 def head_of(path: str, member: Embedded | None = None) -> bytes:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from beam_jobs.errors import Rejected
 from beam_jobs.media.sniff import kind_of_name
-from beam_jobs.sources.files import DISK, File, Files
+from beam_jobs.sources.files import DISK, File, Files, kind_by_name
 from beam_jobs.sources.names import as_utf8, composed, quoted_list, stem_of
 from readers import io as storage
 from readers.io import Entry
@@ -37,7 +37,8 @@ def join(folder: str, written: str) -> str:
 
 
 class _Listing:
-    def __init__(self, folder: str, files: Files) -> None:
+    def __init__(self, folder: str, files: Files, has_arrays: bool) -> None:
+        self._has_arrays = has_arrays
         try:
             self.exact = {entry.name: entry for entry in files.list_folder(folder)}
         except (OSError, ValueError):
@@ -50,7 +51,7 @@ class _Listing:
         for name, entry in self.exact.items():
             key = composed(name).casefold()
             index.setdefault(key, []).append(entry)
-            if not entry.is_folder and kind_of_name(name) in ("audio", "image"):
+            if not entry.is_folder and kind_by_name(name, self._has_arrays) in ("audio", "image"):
                 index.setdefault(stem_of(key), []).append(entry)
         return index
 
@@ -77,11 +78,12 @@ class Finder:
         *,
         start: str = "",
         files_may_appear: bool = False,
+        has_arrays: bool = False,
     ) -> None:
         """Written paths begin in `start`, a folder within the root: "" or "train/"."""
         self._root = root.rstrip("/")
         self._start = f"{self._root}/{start}".rstrip("/")
-        self._kind, self._files = kind, files
+        self._kind, self._files, self._has_arrays = kind, files, has_arrays
         self._files_may_appear = files_may_appear
         self._listings: dict[str, _Listing] = {}
         self._cached_files = 0
@@ -118,13 +120,13 @@ class Finder:
             if not found and "\\" in written:
                 found = self._look_up(join(self._start, written), is_mask)
         except Rejected as error:
-            return File(self._relative(path), path, problem=str(error))
+            return File(self.relative(path), path, problem=str(error))
         if not found:
-            return File(self._relative(path), path, problem=f"no such file: {as_utf8(path)}")
+            return File(self.relative(path), path, problem=f"no such file: {as_utf8(path)}")
         path, entry = found
-        return File.of(self._relative(path), path, entry)
+        return File.of(self.relative(path), path, entry)
 
-    def _relative(self, path: str) -> str:
+    def relative(self, path: str) -> str:
         if path.startswith(self._root + "/"):
             return path[len(self._root) + 1 :]
         if storage.is_remote(path) or storage.is_remote(self._root) or self._files_may_appear:
@@ -169,7 +171,7 @@ class Finder:
         if listing is None:
             while self._cached_files > _MAX_CACHED_FILES:
                 self._cached_files -= len(self._listings.pop(next(iter(self._listings))).exact) + 1
-            listing = _Listing(folder or "/", self._files)
+            listing = _Listing(folder or "/", self._files, self._has_arrays)
             self._cached_files += len(listing.exact) + 1
         self._listings[folder] = listing
         return listing

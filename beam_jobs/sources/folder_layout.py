@@ -16,6 +16,7 @@ from beam_jobs.sources.names import (
     quoted_list,
     split_name,
 )
+from beam_jobs.sources.pair_folders import paired_folders
 from beam_jobs.sources.parts import Part
 from beam_jobs.sources.patterns import Exclusions
 from beam_jobs.sources.tables import names_files
@@ -69,7 +70,7 @@ def cut_folder(whole: Part, top: Names, recipe: Recipe, notices: list[Notice]) -
     }
     if not recipe.source.pattern and not any(tables.values()):
         notices += _doubts(whole, folders, files, beneath, recipe)
-    if recipe.columns.mask and not any(tables.values()):
+    if has_target_files(recipe) and not any(tables.values()):
         return [whole]
     parts = [replace(whole, deep=False)] if files else []
     for name in every:
@@ -85,6 +86,11 @@ def cut_folder(whole: Part, top: Names, recipe: Recipe, notices: list[Notice]) -
     return parts
 
 
+def has_target_files(recipe: Recipe) -> bool:
+    """Some of a folder's files then serve others, so it is listed whole, and gives no labels."""
+    return bool(recipe.columns.mask or recipe.columns.pair or recipe.columns.events)
+
+
 def _holds_media(whole: Part, folder: str, exclusions: Exclusions) -> bool:
     if exclusions.reason(folder):
         return False
@@ -92,7 +98,9 @@ def _holds_media(whole: Part, folder: str, exclusions: Exclusions) -> bool:
     return any(
         not has_junk(file.name)
         and not exclusions.reason(file.name)
-        and likely_kind(file, can_open=count < _OPENED_FILES and not file.problem)
+        and likely_kind(
+            file, can_open=count < _OPENED_FILES and not file.problem, has_arrays=whole.has_arrays
+        )
         in ("audio", "image")
         for count, file in enumerate(files)
     )
@@ -117,7 +125,7 @@ def _levels(folders: list[str], inner: Inner, recipe: Recipe) -> tuple[str, ...]
     )
     classes = _classes_within(splits, inner) if has_splits else folders
     # A lone folder, such as "images", is no class of boxes.
-    has_labels = len(classes) > bool(recipe.columns.boxes) and not recipe.columns.mask
+    has_labels = len(classes) > bool(recipe.columns.boxes) and not has_target_files(recipe)
     return ("split",) * has_splits + ("label",) * has_labels
 
 
@@ -145,8 +153,14 @@ def _doubts(
     """Layouts that can be read, but probably not as their owner meant."""
     root, has_splits = as_utf8(whole.root), "split" in whole.levels
     columns = recipe.columns
-    if recipe.source.rows_fn or columns.mask or columns.labels or columns.label is not None:
+    if (
+        recipe.source.rows_fn
+        or columns.labels
+        or columns.label is not None
+        or has_target_files(recipe)
+    ):
         return
+    yield from paired_folders(whole, recipe, {*folders, *_classes_within(folders, inner)})
     has_boxes = any(
         _ROBOFLOW_BOXES in names for names in (files, *(n.files for n in inner.values()))
     )

@@ -30,6 +30,8 @@ def rows_to_inputs(rows: Iterable[Mapping[str, Any]], recipe: Recipe) -> Iterato
     notices = [*check_targets(recipe, recipe.source.kind), *stranded_coordinates(recipe, ())]
     yield from gathered((item for row in rows for item in _read(row, recipe)), recipe, notices)
     yield from notices
+    for key in [key for key in _readers if key[0] == id(recipe)]:
+        yield from _readers.pop(key).fields.events.notices("The rows", is_only_source=False)
 
 
 def row_to_inputs(row: Mapping[str, Any], recipe: Recipe) -> Iterator[Input]:
@@ -90,6 +92,7 @@ def _reader_for(recipe: Recipe, keys: tuple[Any, ...]) -> RowReader:
         check_targets(recipe, recipe.source.kind)
         if len(_readers) >= 64:
             _readers.clear()
-        finder = Finder(root, recipe.source.kind, files_may_appear=True)
+        has_arrays = recipe.image.dtype != "uint8"
+        finder = Finder(root, recipe.source.kind, files_may_appear=True, has_arrays=has_arrays)
         reader = _readers[key] = RowReader(Part(root), recipe, finder)
     return reader

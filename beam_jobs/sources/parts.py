@@ -31,6 +31,8 @@ class Part:
     files: Files = DISK
     scratch: Scratch = Scratch()  # noqa: RUF009
     is_glob: bool = False
+    has_arrays: bool = False
+    """NumPy files are images."""
     ignored: tuple[tuple[str, str], ...] = ()
     rejected: tuple[tuple[str, str], ...] = ()
     """All that a part with no format has: names, each with its reason."""

@@ -84,6 +84,11 @@ class Template:
         self.pieces = [(literal, field, _width(spec)) for literal, field, spec in pieces]
         self.fields = [field for _, field, _ in self.pieces if field is not None]
 
+    def ending(self) -> str:
+        """The text after its last field, if it has one."""
+        literal, field, _ = self.pieces[-1]
+        return literal if self.fields and field is None else ""
+
     def shape(self) -> re.Pattern[str] | None:
         """Matches whatever the template can yield. None if that is nearly any path."""
         literals = "".join(literal for literal, _, _ in self.pieces)

@@ -1,5 +1,6 @@
 """Gives columns their roles: as `[columns]` says, or by their usual names."""
 
+import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,6 +9,8 @@ from beam_jobs.errors import UsageError
 from beam_jobs.recipe import Recipe
 from beam_jobs.sources.box_cells import nested
 from beam_jobs.sources.cells import as_text, whole_number
+from beam_jobs.sources.files import File
+from beam_jobs.sources.finder import Finder
 from beam_jobs.sources.names import column_key, quoted, quoted_list
 from beam_jobs.sources.patterns import Template
 
@@ -15,6 +18,7 @@ Row = Mapping[str, Any]
 
 ROLES = (
     *("path", "label", "labels", "group", "split", "mask", "boxes", "box_labels"),
+    *("events", "pair"),
     *("start_s", "end_s", "duration_s"),
 )
 
@@ -37,6 +41,9 @@ _FORMAT_NAMES = {
     *("id", "source", "copy", "label", "labels", "audio", "image", "image_shape", "mask"),
     *("log_mel", "weight", "valid", "audio_length", "log_mel_length", "labels_length"),
 }
+_TABLE_NAME = re.compile(
+    r"[/\\]|\.(?:rttm|txt|[ct]sv|lab|ann|jsonl?|xlsx|parquet|gz)\Z", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True)
@@ -71,6 +78,15 @@ class Role:
                     return ""
                 text += (whole_number(cell) if tidy or width else cell).zfill(width)
         return text
+
+    def find(self, row: Row, finder: Finder, *, is_mask: bool = False) -> File:
+        """The file that it names, which has a `problem` if it is not there."""
+        if isinstance(file := self.cell(row), File):
+            return file
+        file = finder.find(written := self.text(row), is_mask=is_mask)
+        if file.problem and (tidied := self.text(row, tidy=True)) != written:
+            return finder.find(tidied, is_mask=is_mask)
+        return file
 
     def columns(self) -> list[str]:
         return [column for _, column, _ in self.pieces if column is not None]
@@ -151,6 +167,12 @@ def find_roles(columns: Sequence[str], recipe: Recipe, *, chosen: Collection[str
         if absent := [name for name, column in found.items() if column is None]:
             if role in ("boxes", "box_labels") and (within := _within(absent[0], columns)):
                 roles.given[role] = within
+            elif (
+                role == "events"
+                and absent[0] == recipe.columns.events
+                and _TABLE_NAME.search(absent[0])
+            ):
+                roles.given[role] = Role(((absent[0], None, 0),), None)
             else:
                 roles.missing[f"columns.{role}"] = absent[0]
             continue
@@ -208,8 +230,10 @@ def _find_by_name(
             usual["label"] = USUAL_NAMES["label"]
     # A "target" kept as a number is a regression target, not a class for each value.
     kept = {column for _, column, kept_type in roles.kept if kept_type != "string"}
+    targets = {roles.given[role].column for role in ("pair", "events") if role in roles.given}
     for role, names in usual.items():
-        free = columns if role in ("path", "split") else [c for c in columns if c not in kept]
+        taken = targets if role in ("path", "split") else targets | kept
+        free = [column for column in columns if column not in taken]
         keys = {column_key(column) for column in free}
         present = [name for name in names if column_key(name) in keys]
         if present and (column := find_column(present[0], free)):

@@ -11,6 +11,7 @@ from beam_jobs.errors import BuildError, Rejected, UsageError
 from beam_jobs.model import Input, Notice
 from beam_jobs.recipe import Recipe
 from beam_jobs.recipe.user_code import load_function
+from beam_jobs.sources.events.recordings import EventReader
 from beam_jobs.sources.fields import FieldReader
 from beam_jobs.sources.files import File
 from beam_jobs.sources.finder import Finder
@@ -50,7 +51,8 @@ class RowReader:
         self.class_columns: tuple[str, ...] = ()
         """Likewise."""
         classes = dict.fromkeys(source.classes or ())
-        self.fields = FieldReader(recipe, finder, part.split, classes, header is not None)
+        events = EventReader(recipe, part.files)
+        self.fields = FieldReader(recipe, finder, events, part.split, classes, header is not None)
         self.ambiguous_name: str | None = None
         """The first name that the pattern can cut in two ways."""
         self.columns: dict[str, None] = {}
@@ -133,7 +135,8 @@ class RowReader:
             return "a hidden or system file"
         if reason := self.exclusions.reason(file.name):
             return reason
-        kind, wanted = likely_kind(file, can_open=not file.problem), self.recipe.source.kind
+        kind = likely_kind(file, can_open=not file.problem, has_arrays=self.part.has_arrays)
+        wanted = self.recipe.source.kind
         if kind not in ("audio", "image"):
             return "not audio or an image"
         return f'{kind}, and source.kind is "{wanted}"' if wanted and kind != wanted else ""
@@ -263,6 +266,9 @@ class RowReader:
 
     def notices(self, *, with_example: bool = True) -> Iterator[Notice]:
         """Without an example, every part words the warning alike, so that it is shown once."""
+        # Several sources, or the shards of one, may share a table of events.
+        is_alone = not self.part.prefix and (self.part.format == "table" or self.part.folder == "")
+        yield from self.fields.events.notices(as_utf8(self.part.file or self.part.root), is_alone)
         if not self.pattern or self.ambiguous_name is None:
             return
         fields = zip(

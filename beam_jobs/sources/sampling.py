@@ -7,11 +7,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from beam_jobs.errors import BuildError, UsageError
-from beam_jobs.media.sniff import kind_of_name, sniff_kind, unread_format
+from beam_jobs.media.sniff import NPY_START, sniff_kind, unread_format
 from beam_jobs.model import Input, Notice
 from beam_jobs.recipe import Recipe
 from beam_jobs.sources.archives import stem_of_archive
-from beam_jobs.sources.files import Tree, head_of
+from beam_jobs.sources.events.recordings import NO_TABLE
+from beam_jobs.sources.files import Tree, head_of, kind_by_name
 from beam_jobs.sources.finder import Finder
 from beam_jobs.sources.formats import open_part
 from beam_jobs.sources.names import as_utf8, is_junk, quoted
@@ -34,6 +35,7 @@ class Sample:
     """What the first inputs of the source at `path` show."""
 
     path: str
+    has_arrays: bool = False
     sources: list[Source] = field(default_factory=list)
     """The parts that know the columns: by a usable input, or by their header."""
     kinds: dict[str, str] = field(default_factory=dict)
@@ -50,7 +52,7 @@ class Sample:
     def add(self, item: Input, wanted: str | None) -> bool:
         """Returns whether the input is usable."""
         self.count += 1
-        kind: str | None = kind_of_name(item.path)
+        kind = kind_by_name(item.path, self.has_arrays)
         if item.status == "rejected":
             self.rejected = self.rejected or item
             return False
@@ -71,7 +73,10 @@ class Sample:
 
 
 def take_sample(path: str, parts: list[Part], recipe: Recipe, notices: list[Notice]) -> Sample:
-    seen, parts = Sample(path), [part for part in parts if part.format]
+    seen, parts = (
+        Sample(path, any(part.has_arrays for part in parts)),
+        [part for part in parts if part.format],
+    )
     step = max(len(parts) // _PARTS, 1)
     spread = parts[::step]
     for index, part in enumerate(spread + [p for i, p in enumerate(parts) if i % step]):
@@ -91,19 +96,25 @@ def take_sample(path: str, parts: list[Part], recipe: Recipe, notices: list[Noti
     if not seen.usable:
         raise _nothing_usable(seen, parts, recipe)
     for item in itertools.chain(*seen.usable.values()):
-        kind = kind_of_file(item) if item.data is None else sniff_kind(item.data[:4096])
+        head = head_of(item.path, item.member) if item.data is None else item.data[:4096]
+        kind = "image" if seen.has_arrays and head.startswith(NPY_START) else sniff_kind(head)
         if kind in ("audio", "image"):
             seen.kinds.setdefault(kind, item.source)
     return seen
 
 
 def _displaced_labels(source: Source) -> Iterator[Notice]:
+    given = source.reader.roles.given
+    whys = {
+        "mask": "with masks, the classes are their values",
+        "events": "with events, the classes are theirs",
+        "box_labels": "the classes are those of columns.box_labels",
+    }
+    why = next((why for target, why in whys.items() if target in given), None)
     for role in ("label", "labels"):
-        if {"mask", role} <= source.reader.roles.given.keys() and getattr(
-            source.recipe.columns, role
-        ):
+        if why and role in given and getattr(source.recipe.columns, role):
             message = (
-                f"columns.{role} is not stored: with masks, the classes are their values. "
+                f"columns.{role} is not stored: {why}. "
                 "To store that column beside them, put it in columns.keep."
             )
             yield Notice("warning", "columns", message)
@@ -113,7 +124,7 @@ def _nothing_usable(seen: Sample, parts: list[Part], recipe: Recipe) -> BuildErr
     name = as_utf8(seen.path)
     if item := seen.rejected:
         remedy = "Fix that in the data or the recipe."
-        if "no such file" in item.reason and "columns.mask" not in item.reason:
+        if "no such file" in item.reason and not item.reason.startswith("columns."):
             found = _likely_root(parts[0], item)
             remedy = f"Set source.root = {quoted(found)}." if found else _ROOT_REMEDY
             if isinstance(files := parts[0].files, Tree) and _are_apart(files, found):
@@ -129,9 +140,14 @@ def _nothing_usable(seen: Sample, parts: list[Part], recipe: Recipe) -> BuildErr
         )
     if item := seen.left_out:
         reason = item.reason or f'source.kind is "{recipe.source.kind}"'
+        remedy = "Check the recipe's [source] section."
+        if reason == NO_TABLE:
+            remedy = (
+                f"Check columns.events, {quoted(recipe.columns.events)}, whose paths start at the "
+                'source. For a table beside each recording, it is like "{folder}/{stem}.txt".'
+            )
         return BuildError(
-            f"{name}: all its media is left out. The first is {item.source}: {reason}. "
-            "Check the recipe's [source] section."
+            f"{name}: all its media is left out. The first is {item.source}: {reason}. {remedy}"
         )
     if seen.archive:
         return UsageError(

@@ -53,7 +53,9 @@ class Source:
         self.part, self.recipe, self.path = part, recipe, part.file or part.root
         start = (part.folder or "") if part.file else ""
         self.name = as_utf8(start + self.path.rpartition("/")[2])
-        self.finder = Finder(part.root, recipe.source.kind, part.files, start=start)
+        self.finder = Finder(
+            part.root, recipe.source.kind, part.files, start=start, has_arrays=part.has_arrays
+        )
         self.notices: list[Notice] = []
 
     @functools.cached_property
@@ -128,8 +130,9 @@ class Source:
     def _with_other_files(self, items: Iterable[Input]) -> Iterator[Input | Notice]:
         used = {self.part.file}
         for item in items:
-            used.update((item.path, item.mask_path))
+            used.update((item.path, item.mask_path, item.pair and item.pair.path))
             yield item
+        used |= self.reader.fields.events.used
         left_out = []
         for file in walk(self.part, self.reader.exclusions, self.notices):
             if file.path not in used:

@@ -12,7 +12,7 @@ from beam_jobs.sources.names import as_utf8
 from beam_jobs.sources.parts import Part
 from beam_jobs.sources.sampling import Sample
 
-_SPLIT_BY_NAME = ("huggingface", "webdataset", "tfrecord", "nemo", "lhotse")
+_SPLIT_BY_NAME = ("huggingface", "webdataset", "tfrecord", "nemo", "lhotse", "coco")
 _PARQUET_SHARD = re.compile(r".*-\d{5}-of-\d{5}[^/]*\.parquet")
 
 

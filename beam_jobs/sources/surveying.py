@@ -13,6 +13,7 @@ from beam_jobs.media.sniff import kind_of_name
 from beam_jobs.model import Input, Kind, Notice
 from beam_jobs.recipe import Recipe, with_defaults
 from beam_jobs.sources.cross_checks import check_missing_columns, common_kind
+from beam_jobs.sources.events.finding import find_events
 from beam_jobs.sources.files import Tree
 from beam_jobs.sources.formats import FORMATS, cut_into_parts, list_part
 from beam_jobs.sources.names import SPLIT_RULE, quoted, split_name
@@ -64,20 +65,32 @@ def survey(sources: Sequence[str], recipe: Recipe, out: str, scratch: str = "") 
     named = [split_and_path(source) for source in sources]
     out = storage.absolute(out) if out else ""
     notices: list[Notice] = []
-    given = Part("", out=out, scratch=Scratch(scratch))
+    given = Part("", out=out, scratch=Scratch(scratch), has_arrays=recipe.image.dtype != "uint8")
     opened = [
         open_source(path, replace(given, prefix=prefix, split=split), recipe)
         for (split, path), prefix in zip(named, _prefixes(named), strict=True)
     ]
     in_names = iter(named_splits([whole for wholes in opened for whole in wholes], recipe))
     splits = [[next(in_names) for _ in wholes] for wholes in opened]
-    cuts = [
-        (path, _parts(wholes, own, recipe, notices))
-        for (_, path), wholes, own in zip(named, opened, splits, strict=True)
-    ]
+
+    def cut(recipe: Recipe) -> list[tuple[str, list[Part]]]:
+        return [
+            (path, _parts(wholes, own, recipe, notices))
+            for (_, path), wholes, own in zip(named, opened, splits, strict=True)
+        ]
+
+    cuts = cut(recipe)
+    defaults: dict[str, Any] = {}
+    found: list[Notice] = []
+    are_plain = all(part.format in ("folders", "") for _, own in cuts for part in own)
+    if are_plain and (events := find_events([wholes[0] for wholes in opened], recipe, found)):
+        # The folders then mean something else.
+        notices.clear()
+        defaults["columns.events"] = events
+        cuts = cut(with_defaults(recipe, defaults)[0])
+    notices += found
     parts = [part for _, own in cuts for part in own]
     _check_keys_apply(parts, recipe)
-    defaults: dict[str, Any] = {}
     for first in (own[0] for _, own in cuts if own and own[0].format):
         defaults = FORMATS[first.format].defaults(first, recipe) | defaults
     recipe, keys = with_defaults(recipe, defaults)
@@ -135,7 +148,8 @@ def sample(survey: Survey, recipe: Recipe, count: int) -> list[Input]:
 def _is_usable(item: Input, survey: Survey) -> bool:
     if item.status != "kept":
         return False
-    return item.named or likely_kind(item) in (survey.kind or "audio", survey.kind or "image")
+    wanted = (survey.kind or "audio", survey.kind or "image")
+    return item.named or likely_kind(item, has_arrays=survey.parts[0].has_arrays) in wanted
 
 
 def split_and_path(source: str | os.PathLike[str]) -> tuple[str | None, str]:

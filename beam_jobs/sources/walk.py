@@ -1,5 +1,6 @@
 """The files of a folder, and what they seem to be."""
 
+import contextlib
 import os
 import posixpath
 import random
@@ -7,10 +8,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from beam_jobs.errors import BuildError
-from beam_jobs.media.sniff import kind_of_name, sniff_kind
+from beam_jobs.media.sniff import sniff_kind
 from beam_jobs.model import Input, Notice
-from beam_jobs.sources.files import File, Files, Tree, head_of
-from beam_jobs.sources.names import as_utf8, has_junk
+from beam_jobs.sources.files import File, Files, Tree, head_of, kind_by_name
+from beam_jobs.sources.names import as_utf8, has_junk, is_junk
 from beam_jobs.sources.parts import Part
 from beam_jobs.sources.patterns import Exclusions
 from readers import io as storage
@@ -19,6 +20,8 @@ METADATA_NAMES = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
 TABLE_ENDINGS = (".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".parquet", ".xlsx")
 
 _TEXT_ENDINGS = (*TABLE_ENDINGS, ".txt", ".md", ".xml", ".py", ".toml", ".yaml", ".html")
+_FIRST_FOLDERS = 40
+_SUBFOLDERS = 8
 
 
 class Names(NamedTuple):
@@ -37,9 +40,11 @@ def is_text_name(path: str) -> bool:
     return path.lower().endswith(_TEXT_ENDINGS)
 
 
-def likely_kind(file: File | Input, *, can_open: bool = True) -> str | None:
+def likely_kind(
+    file: File | Input, *, can_open: bool = True, has_arrays: bool = False
+) -> str | None:
     """By extension where that tells, since opening every file would be slow."""
-    if kind := kind_of_name(file.path):
+    if kind := kind_by_name(file.path, has_arrays):
         return kind
     return kind_of_file(file) if can_open and not is_text_name(file.path) else None
 
@@ -52,6 +57,21 @@ def names_in(path: str, files: Files) -> Names:
             f"{as_utf8(path)}: cannot list this folder ({error.strerror or error}). "
             "Make it readable, or leave it out with source.exclude."
         ) from None
+
+
+def first_folders(whole: Part, exclusions: Exclusions) -> Iterator[tuple[str, Names]]:
+    """Enough of a source to see its layout, from the top down: "", "train/", "train/clean/"."""
+    pending = [""]
+    for count, folder in enumerate(pending):
+        if count == _FIRST_FOLDERS:
+            return
+        # A folder that cannot be listed is for the walk to report.
+        with contextlib.suppress(BuildError):
+            names = names_in(f"{whole.root}/{folder}", whole.files)
+            yield folder, names
+            inner = [f"{folder}{name}/" for name in names.folders if not is_junk(name)]
+            inner = [n for n in inner if f"{whole.root}/{n}" != f"{whole.out}/"]
+            pending += [name for name in inner if not exclusions.reason(name)][:_SUBFOLDERS]
 
 
 def walk(part: Part, exclusions: Exclusions, notices: list[Notice]) -> Iterator[File]:

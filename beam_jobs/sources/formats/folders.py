@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator
 
-from beam_jobs.media.sniff import kind_of_name
 from beam_jobs.model import Input, Notice
 from beam_jobs.recipe import Recipe
-from beam_jobs.sources.folder_layout import cut_folder
+from beam_jobs.sources.folder_layout import cut_folder, has_target_files
 from beam_jobs.sources.gathering import gathered
 from beam_jobs.sources.mask_names import watched_for_masks
 from beam_jobs.sources.names import as_utf8, has_junk, is_junk, is_usual_split
 from beam_jobs.sources.parts import Part
-from beam_jobs.sources.roles import Role, templates_of
+from beam_jobs.sources.roles import Role
 from beam_jobs.sources.source import Source
+from beam_jobs.sources.target_files import without_targets
 from beam_jobs.sources.walk import METADATA_NAMES, Names, walk
 
 _UNUSED_METADATA = (
@@ -41,8 +41,8 @@ class Folders(Source):
         self.reader.learn(["path", *part.levels], chosen=True)
 
     def inputs(self) -> Iterator[Input]:
-        if self.recipe.columns.mask:
-            return self._without_masks()
+        if has_target_files(self.recipe):
+            return without_targets(self._files(), self)
         is_settled = self.recipe.columns.mask is False or "mask" in self.reader.roles.given
         return self._files() if is_settled else watched_for_masks(self._files(), self)
 
@@ -74,6 +74,8 @@ class Folders(Source):
                 message = f"{as_utf8(part.root)}: {_UNUSED_METADATA}"
                 self.notices.append(Notice("warning", "unused_table", message))
             is_in_doubt = in_junk or is_junk(name) or is_stray or reader.rows_fn
+            # A licence is no recording that lacks its table.
+            is_in_doubt = is_in_doubt or self.recipe.columns.events
             if is_in_doubt and (reason := reader.why_ignored(file)):
                 yield reader.unread(file, reason)
             elif is_stray:
@@ -84,16 +86,3 @@ class Folders(Source):
                     if item.status == "rejected" and (reason := reader.why_ignored(file)):
                         item.status, item.reason = "ignored", reason
                     yield item
-
-    def _without_masks(self) -> Iterator[Input]:
-        """Which files are masks is known only once every image has been seen."""
-        every = list(self._files())
-        masks = {item.mask_path for item in every if item.mask_path != item.path}
-        shape = templates_of(self.recipe)["mask"].shape()
-        for item in (item for item in every if item.path not in masks):
-            name = item.source.removeprefix(self.part.prefix)
-            is_like_a_mask = item.status == "rejected" and shape and shape.fullmatch(name)
-            if item.mask_path == item.path or (is_like_a_mask and kind_of_name(name)):
-                item.status, item.reason = "ignored", "a mask that belongs to no image"
-                item.mask_path = None
-            yield item

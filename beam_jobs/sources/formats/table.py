@@ -9,6 +9,7 @@ from beam_jobs.model import Input, Notice
 from beam_jobs.recipe import Recipe
 from beam_jobs.sources import box_columns, cells, remarks
 from beam_jobs.sources.decimal_marks import DecimalMarks
+from beam_jobs.sources.events.finding import refuse_as_source
 from beam_jobs.sources.gathering import gathered
 from beam_jobs.sources.names import as_utf8, columns_sentence, quoted
 from beam_jobs.sources.parts import Part
@@ -70,6 +71,8 @@ class TableFile(Source):
 
     def check(self) -> Iterator[Notice]:
         name, roles, columns = as_utf8(self.path), self.reader.roles, self.table.columns
+        if self.part.folder is None and self.part.format == "table":
+            refuse_as_source(self.part, self.recipe, "path" in roles.given and len(columns) > 1)
         if not self.head:
             raise BuildError(f"{name} has a header but no rows. Export it again.")
         check_list_of_labels(self, [row for _, row, _ in self.head], self._all_rows)
@@ -147,7 +150,8 @@ class TableFile(Source):
         columns = self.table.columns[:100]
         for test in (self._is_file, grid.is_media_name):
             counts = {column: sum(map(test, texts(column))) for column in columns}
-            for column in self.reader.roles.given.get("mask", Role((), None)).columns():
+            targets = (self.reader.roles.given.get(name) for name in ("mask", "pair", "events"))
+            for column in (column for role in targets if role for column in role.columns()):
                 if len([count for count in counts.values() if count]) > 1:
                     counts.pop(column, None)
             found = [name for name, count in counts.items() if count * 2 > max(counts.values())]

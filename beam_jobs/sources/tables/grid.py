@@ -162,7 +162,7 @@ def read_grid(
     if header is None:
         rows = [cells for _, cells in head[start:] if not is_comment(cells, 1)] or [[""]]
         width = max(Counter(map(len, rows)).items(), key=lambda pair: pair[::-1])[0]
-        names = [""] * (max(map(len, rows)) if unit == "row" else width)
+        names = [""] * max(max(map(len, rows)) if unit == "row" else width, hints.fewest_columns)
     else:
         names = _names(head[header][1])
         if unit == "line" and _lacks_first_name(names, head[start:], hints):

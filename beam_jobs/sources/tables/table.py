@@ -27,6 +27,8 @@ class Hints:
     """`source.classes`."""
     numbers: Sequence[str] = ()
     """The columns that are kept as numbers."""
+    fewest_columns: int = 0
+    """Of a table with no header, whose usual row may be shorter than others."""
 
 
 @dataclass

@@ -1,0 +1,1 @@
+"""Timed labels of recordings: their tables, and which recording each row is of."""

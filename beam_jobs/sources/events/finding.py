@@ -1,0 +1,180 @@
+"""Finds the tables of events that plainly belong to a folder's recordings."""
+
+import posixpath
+import re
+import shlex
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from beam_jobs.errors import BuildError, Rejected, UsageError
+from beam_jobs.media.sniff import kind_of_name
+from beam_jobs.model import Notice
+from beam_jobs.recipe import Recipe
+from beam_jobs.sources.events.tables import UNNAMED_CLASS, EventTable, read_events
+from beam_jobs.sources.names import as_utf8, column_key, is_usual_split, quoted, stem_of
+from beam_jobs.sources.parts import Part
+from beam_jobs.sources.patterns import Exclusions
+from beam_jobs.sources.tables.table import Hints
+from beam_jobs.sources.walk import Names, first_folders, names_in
+
+_OWN_TABLE = re.compile(
+    r"(.+?)((?:\.Table\.\d+)?(?:[._-](?:selections?|labels?|annotations?|events?|audacity))*"
+    r"(?:\.table)?\.(?:txt|rttm|tsv|csv|lab|ann))",
+    re.IGNORECASE,
+)
+_FOLDER_OF_TABLES = re.compile(r".*(?:label|annot|event|rttm|selection|table|raven|meta).*", re.I)
+_SPEECH_COLUMNS = ("text", "word", "words", "sentence", "transcript", "transcription", "caption")
+_TRIED_TABLES = 12
+_TRIED_ROWS = 500
+
+
+def find_events(wholes: Sequence[Part], recipe: Recipe, notices: list[Notice]) -> str | None:
+    """A value for `columns.events`, if the recipe leaves open what the plain folders are for."""
+    columns, source = recipe.columns, recipe.source
+    given = (columns.events, columns.label, columns.labels, columns.pair, columns.mask)
+    if any(value is not None for value in given) or source.kind == "image":
+        return None
+    is_asked = recipe.events != type(recipe.events)()
+    if not is_asked and (source.rows_fn or columns.keep or "{label" in (source.pattern or "")):
+        return None
+    found = {value: whole for whole in wholes if (value := _in_folder(whole, recipe))}
+    is_one_file = any("{stem}" not in value for value in found)
+    for value, whole in found.items():
+        root = as_utf8(whole.root)
+        if len(found) > 1 or (is_one_file and len(wholes) > 1):
+            message = (
+                f"{root} has events in {quoted(value)}, which are not read, since the other "
+                "sources do not. Lay them out alike, and set columns.events."
+            )
+            notices.append(Notice("warning", "events", message))
+            continue
+        message = (
+            f"{root}: the recordings' events are read from {quoted(value)}, and folders give no "
+            "labels. To do without, set columns.events = false."
+        )
+        notices.append(Notice("note", "events", message))
+        return value
+    return None
+
+
+def _in_folder(whole: Part, recipe: Recipe) -> str | None:
+    exclusions = Exclusions(recipe.source.exclude)
+    folders: dict[str, Names] = {}
+    for folder, names in first_folders(whole, exclusions):
+        kinds = set(map(kind_of_name, names.files[:100]))
+        if folder and "image" in kinds and "audio" not in kinds and not recipe.source.kind:
+            return None
+        folders[folder] = names
+    stems = {
+        folder: own
+        for folder, names in folders.items()
+        if (own := {stem_of(name) for name in names.files if kind_of_name(name) == "audio"})
+    }
+    tables: dict[str, list[str]] = {}
+    for folder in stems:
+        for place, start in _places(folder, folders):
+            for name in folders[place].files:
+                match = _OWN_TABLE.fullmatch(name)
+                if match and match[1] in stems[folder] and not exclusions.reason(place + name):
+                    tables.setdefault(f"{start}{{stem}}{match[2]}", []).append(place + name)
+    # Class folders stay classes, unless most of their recordings have tables.
+    classes = {folder.rstrip("/").rpartition("/")[2] for folder in stems}
+    has_classes = len([name for name in classes if name and not is_usual_split(name)]) > 1
+    fewest = sum(map(len, stems.values())) // 2 + 1 if has_classes else 1
+    for template, names in sorted(tables.items(), key=lambda pair: (-len(pair[1]), pair[0])):
+        if len(names) >= fewest and _are_labels(whole, names, recipe):
+            return template
+    if has_classes or not stems:
+        return None
+    return _one_for_all(whole, folders, set().union(*stems.values()), recipe)
+
+
+def _places(folder: str, folders: dict[str, Names]) -> Iterator[tuple[str, str]]:
+    """The folders in which this one's tables may lie, each with the template that leads there."""
+    yield folder, "{folder}/"
+    above = posixpath.dirname(folder.rstrip("/"))
+    for other in folders.keys() - {folder, ""}:
+        outer, _, name = other.rstrip("/").rpartition("/")
+        if not _FOLDER_OF_TABLES.fullmatch(name) or "{" in name or "}" in name:
+            continue
+        if not outer:
+            yield other, f"{name}/"
+        elif outer == above:
+            yield other, f"{{folder}}/../{name}/"
+        elif f"{outer}/" == folder:
+            yield other, f"{{folder}}/{name}/"
+
+
+def _tried(whole: Part, name: str, recipe: Recipe) -> EventTable | None:
+    file = whole.files.file(f"{whole.root}/{name}", whole.root)
+    hints = Hints(encoding=recipe.source.encoding, files=whole.files)
+    try:
+        return None if file.problem else read_events(file, hints, recipe.events.label, _TRIED_ROWS)
+    except UsageError:
+        # Only a table of events gets as far as the choice of its label.
+        raise
+    except (Rejected, BuildError, OSError):
+        return None
+
+
+def _are_labels(whole: Part, names: list[str], recipe: Recipe) -> bool:
+    """Not transcripts with times, and not rows of measurements."""
+    spread = names[:: max(len(names) // _TRIED_TABLES, 1)][:_TRIED_TABLES]
+    tables = [_tried(whole, name, recipe) for name in spread]
+    read = [t for t in tables if t and (any(t.events.values()) or not t.problems)]
+    if 2 * len(read) <= len(tables):
+        return False
+    if names[0].lower().endswith(".rttm") or any(t.columns and t.columns.selection for t in read):
+        return True
+    if any(t.columns and column_key(t.columns.label or "") in _SPEECH_COLUMNS for t in read):
+        return False
+    events = [event for table in read for own in table.events.values() for event in own]
+    labels = Counter(event.label for event in events if event.label != UNNAMED_CLASS)
+    if not any(re.search(r"[^\W\d]", label) for label in labels):
+        return False
+    if 2 * sum(event.end_s < event.start_s for event in events) > len(events):
+        return False
+    are_sentences = sum(len(label.split()) for label in labels) >= 2.5 * len(labels) or any(
+        label.endswith((".", "!", "。")) and len(label) > 4 for label in labels
+    )
+    is_varied = 2 * len(labels) > labels.total()
+    return not (is_varied and (are_sentences or labels.total() >= 30))
+
+
+def _one_for_all(
+    whole: Part, folders: dict[str, Names], stems: set[str], recipe: Recipe
+) -> str | None:
+    """A lone RTTM. A CSV with starts and ends may as well list segments."""
+    exclusions = Exclusions(recipe.source.exclude)
+    every = (folder + name for folder, names in folders.items() for name in names.files)
+    found = [n for n in every if n.lower().endswith(".rttm") and not exclusions.reason(n)]
+    if len(found) != 1 or "{" in found[0] or not (table := _tried(whole, found[0], recipe)):
+        return None
+    return found[0] if stems & {*table.events, *map(stem_of, table.events)} else None
+
+
+def refuse_as_source(part: Part, recipe: Recipe, has_files: bool) -> None:
+    """A table of events lists no inputs. `has_files`: some column of it does name files."""
+    columns, path = recipe.columns, part.file or ""
+    given = (columns.events, columns.label, columns.labels, columns.start_s, columns.path)
+    if recipe.source.rows_fn or (has_files and any(value is not None for value in given)):
+        return
+    folder, name = posixpath.split(path)
+    hints = Hints(encoding=recipe.source.encoding, files=part.files)
+    try:
+        table = read_events(part.files.file(path, folder), hints, None, 20)
+    except (Rejected, BuildError, OSError):
+        return
+    if not (found := table.columns) or (table.problems and not any(table.events.values())):
+        return
+    is_dcase = column_key(found.label or "") == "eventlabel"
+    if has_files and not (is_dcase or found.selection or name.lower().endswith(".rttm")):
+        return
+    own = None if found.recording else _OWN_TABLE.fullmatch(name)
+    value = as_utf8(f"{folder}/{{stem}}{own[2]}" if own else path)
+    is_here = any(kind_of_name(n) == "audio" for n in names_in(part.root, part.files).files)
+    words = [as_utf8(part.root) if is_here else "RECORDINGS", "OUT", "--set"]
+    raise UsageError(
+        f"{as_utf8(path)} is a table of events. Give the folder of its recordings as the source: "
+        f"shardwright build {shlex.join([*words, f'columns.events={value}'])}"
+    )

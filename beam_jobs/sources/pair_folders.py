@@ -1,0 +1,89 @@
+"""Notices folders that hold inputs and their targets, and would be built as two classes."""
+
+import re
+from collections.abc import Iterator
+
+from beam_jobs.errors import UsageError
+from beam_jobs.model import Notice
+from beam_jobs.recipe import Recipe
+from beam_jobs.sources.files import kind_by_name
+from beam_jobs.sources.names import as_utf8, is_junk, is_usual_split, quoted, stem_of
+from beam_jobs.sources.parts import Part
+from beam_jobs.sources.patterns import Exclusions
+from beam_jobs.sources.walk import first_folders
+
+_INPUTS = {
+    *("noisy", "blur", "blurred", "blurry", "lr", "lq", "lowres", "input", "inputs", "degraded"),
+    *("hazy", "rainy", "reverberant", "mix", "mixture", "corrupted", "low"),
+}
+_TARGETS = {
+    *("clean", "sharp", "hr", "hq", "highres", "target", "targets", "gt", "groundtruth", "clear"),
+    *("anechoic", "high"),
+}
+# Classes are called so too, and number their files alike.
+_DOUBTFUL = {"low", "high", "clear", "rainy", "mix"}
+_SHARED_NAMES = 0.8
+
+
+def _words(folder: str) -> set[str]:
+    return {*re.findall("[a-z]+", folder.lower()), re.sub("[^a-z]", "", folder.lower())}
+
+
+def paired_folders(whole: Part, recipe: Recipe, folders: set[str]) -> Iterator[Notice]:
+    """`folders` are the names at the top two levels, by which most sources are passed over."""
+    words = set().union(*map(_words, folders))
+    if not (words & _INPUTS and words & _TARGETS):
+        return
+    listed = dict(first_folders(whole, Exclusions(recipe.source.exclude)))
+    files: dict[tuple[str, str], dict[str, str]] = {}
+    for folder, names in listed.items():
+        media = [
+            name
+            for name in names.files
+            if kind_by_name(name, whole.has_arrays) and not is_junk(name)
+        ]
+        levels = folder.split("/")[:-1]
+        for depth in range(min(len(levels), 3) if media else 0):
+            below = "".join(f"{level}/" for level in levels[depth + 1 :])
+            own = files.setdefault(("/".join(levels[:depth]), levels[depth]), {})
+            own.update({below + stem_of(name): name for name in media})
+    for above in dict.fromkeys(above for above, _ in files):
+        beside = [name for outer, name in files if outer == above]
+        targets = [
+            name for name in beside if _words(name) & _TARGETS and not _words(name) & _INPUTS
+        ]
+        inputs = [name for name in beside if _words(name) & _INPUTS]
+        if not (inputs and targets) or len(inputs + targets) < len(beside):
+            continue
+        for given, target in ((given, target) for given in inputs for target in targets):
+            own, others = files[above, given], files[above, target]
+            shared = sorted(own.keys() & others.keys())
+            if len(shared) < _SHARED_NAMES * len(own):
+                continue
+            place = f"{above}/" * bool(above)
+            message = (
+                f"{as_utf8(whole.root)}: {quoted(place + given)} and {quoted(place + target)} hold "
+                f"the same names, as inputs and their targets do. To pair them, set "
+                f"{_keys(above, target, shared[0], others[shared[0]], len(targets) > 1)}. If they "
+                'are classes, set columns.label = "label".'
+            )
+            if not (_words(given) | _words(target)) & _DOUBTFUL:
+                raise UsageError(message)
+            yield Notice("warning", "layout", message)
+            return
+
+
+def _keys(above: str, target: str, key: str, name: str, has_more: bool) -> str:
+    """`key` is a file's path within `target`, without its extension."""
+    fields = "".join(f"{{sub{number or ''}}}/" for number in range(key.count("/")))
+    file = f"{target}/{fields}{{stem}}.{name.rpartition('.')[2]}"
+    more = " (for that one, leaving the others out with source.exclude)" * has_more
+    if not fields:
+        start = "{split}/" if is_usual_split(above) else "{folder}/../" if above else ""
+        return f"columns.pair = {quoted(start + file)}{more}"
+    levels = above.split("/") if above else []
+    start = "".join(
+        "{split}/" if is_usual_split(n) else f"{{top{at}}}/" for at, n in enumerate(levels)
+    )
+    pattern = quoted(f"{start}*/{fields}*")
+    return f"source.pattern = {pattern} and columns.pair = {quoted(start + file)}{more}"

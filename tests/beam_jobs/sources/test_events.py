@@ -1,0 +1,268 @@
+"""Tables of events, and the recordings that they belong to."""
+
+import csv
+import shutil
+import zipfile
+
+import pytest
+
+from beam_jobs.errors import BuildError, UsageError
+from beam_jobs.recipe import Recipe
+from beam_jobs.sources import rows_to_inputs
+from beam_jobs.sources.events import recordings
+from tests.beam_jobs.sources.listed import lay_out, listed
+
+OWN = {"events": "{stem}.txt"}
+TWO = [("owl", 0.5, 1.25), ("tree frog", 2, 3.125)]
+AUDACITY = "0.5\t1.25\towl\n2\t3.125\ttree frog\n"
+RAVEN = "Selection\tView\tChannel\tBegin Time (s)\tEnd Time (s)\tLow Freq (Hz)"
+DCASE = "filename\tonset\toffset\tevent_label\n"
+
+
+def write(folder, texts):
+    """A name without text is a recording."""
+    lay_out(folder, *texts)
+    for name, text in texts.items():
+        if text is not None:
+            (folder / name).write_text(text)
+    return folder
+
+
+def events(found):
+    assert set(found.kept("label").values()) == {None}
+    return {source: [e[:3] for e in own] for source, own in found.kept("events").items()}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        AUDACITY,
+        "0.5\t1.25\towl\n\\\t100.0\t900.0\n2\t3.125\ttree frog\n\\\t-1\t-1\n",
+        "\ufeff0,5\t1,25\towl\r\n\r\n2\t3,125\ttree frog\r\n",
+        "# Dawn\n0.5 1.25 owl\n2.0   3.125 tree frog\n",
+        "0.5,1.25,owl\n2,3.125,tree frog\n",
+        "Label;Start (s);Duration\nowl;0,5;0,75\ntree frog;2;1,125\n",
+        "start_ms,end_ms,species,confidence\n500,1250,owl,0.9\n2000,3125,tree frog,1\n",
+        "Dawn chorus\n\nonset,offset,call,notes\n0:00.5,0:01.25,owl,far\n2,3.125,tree frog,\n",
+        '[{"offset": 0.5, "duration": 0.75, "label": "owl"},\n'
+        '{"offset": 2, "duration": 1.125, "label": "tree frog"}]',
+        f"{RAVEN}\tAnnotation\tSpecies\n1\tWaveform 1\t1\t0.5\t1.25\t0\t\towl\n"
+        "1\tSpectrogram 1\t1\t0.5\t1.25\t0\t\towl\n2\tWaveform 1\t1\t2\t3.125\t9\t\ttree frog\n",
+        f"{DCASE}renamed.wav\t0.5\t1.25\towl\nrenamed.wav\t2\t3.125\ttree frog\n",
+    ],
+)
+def test_a_recordings_own_table(tmp_path, text):
+    found = listed(write(tmp_path, {"a.wav": None, "a.txt": text}), columns=OWN)
+    assert events(found) == {"a.wav": TWO}
+    assert len(found.inputs) == 1
+    assert not found.said("warning")
+
+
+@pytest.mark.parametrize(
+    ("kind", "ending", "counts", "cells"),
+    [
+        ("raven", ".Table.1.selections.txt", [0, 6, 44], (7, 3, 4)),
+        ("audacity", ".txt", [19, 18], (2, 0, 1)),
+    ],
+)
+def test_real_tables_are_found_and_read_whole(tmp_path, shared_data, kind, ending, counts, cells):
+    expected = {}
+    for path in sorted((shared_data / "manifests" / kind).iterdir()):
+        stem = path.name.partition(".")[0]
+        shutil.copy(path, lay_out(tmp_path, f"{stem}.wav") / f"{stem}{ending}")
+        rows = csv.reader(path.read_text().splitlines(), delimiter="\t")
+        rows = [[row[at] for at in cells] for row in rows if row[0] not in ("Selection", "\\")]
+        expected[f"{stem}.wav"] = [(label, float(start), float(end)) for label, start, end in rows]
+    assert list(map(len, expected.values())) == counts
+    assert events(listed(tmp_path)) == expected
+
+
+def test_the_real_rttm_is_found(shared_data):
+    found = events(listed(shared_data / "ami"))
+    lines = (shared_data / "ami/debug.development.rttm").read_text().splitlines()
+    turns = [(w[1], w[7], float(w[3]), float(w[3]) + float(w[4])) for w in map(str.split, lines)]
+    assert len(turns) == 17
+    assert [(name[:-4], *event) for name in found for event in found[name]] == [
+        pytest.approx(turn) for turn in turns
+    ]
+
+
+def test_faulty_events_are_passed_on_and_unreadable_times_reject(tmp_path):
+    texts = {"a.txt": "3\t1\towl\n5\t5\t\n", "b.txt": f"{AUDACITY}4\tlate\towl\n"}
+    found = listed(write(tmp_path, {"a.wav": None, "b.wav": None} | texts), columns=OWN)
+    assert found.kept("events") == {
+        "a.wav": (("owl", 3, 1, "a.txt, line 1"), ("event", 5, 5, "a.txt, line 2"))
+    }
+    assert 'b.txt, line 3: "late" is not a number' in found.reasons("rejected")["b.wav"]
+    assert "no label, such as a.txt, line 2" in found.said("warning")
+
+
+def test_several_candidates_for_the_label_need_the_key(tmp_path):
+    text = f"{RAVEN}\tSpecies\tCall\n1\tSpectrogram 1\t1\t1\t2\t0\towl\tsong\n"
+    write(tmp_path, {"a.wav": None, "a.txt": text})
+    with pytest.raises(UsageError, match=r'"Species", "Call".*events\.label = "Species"'):
+        listed(tmp_path)
+    assert events(listed(tmp_path, events={"label": "call"})) == {"a.wav": [("song", 1, 2)]}
+    with pytest.raises(UsageError, match='names the column "Bird"'):
+        listed(tmp_path, events={"label": "Bird"})
+
+
+def test_empty_missing_and_spare_tables(tmp_path):
+    texts = {"t/a.txt": AUDACITY, "t/b.txt": "", "t/gone.txt": AUDACITY, "LICENSE": "Text"}
+    write(tmp_path, dict.fromkeys(["a.wav", "b.wav", "c.wav"]) | texts)
+    found = listed(tmp_path, columns={"events": "t/{stem}.txt"})
+    assert events(found) == {"a.wav": TWO, "b.wav": []}
+    assert found.reasons("ignored") == {
+        "LICENSE": "not audio or an image",
+        "c.wav": "no table of events has this recording",
+        "t/gone.txt": "a table of events that belongs to no recording",
+    }
+    assert '"c.wav". If nothing happens in them, set events.missing' in found.said("warning")
+    assert '"t/gone.txt"' in found.said("warning")
+    asked = listed(tmp_path, columns={"events": "t/{stem}.txt"}, events={"missing": "negative"})
+    assert events(asked)["c.wav"] == []
+    with pytest.raises(BuildError, match=r"Check columns\.events"):
+        listed(tmp_path, columns=OWN)
+
+
+def test_a_table_that_serves_two_recordings_of_one_name_is_warned_of(tmp_path):
+    write(tmp_path, {"x/a.wav": None, "y/a.wav": None, "a.txt": AUDACITY})
+    assert "gives its events to both" in listed(tmp_path, columns=OWN).said("warning")
+
+
+@pytest.mark.parametrize("header", [DCASE, ""])
+def test_one_table_for_all_is_read_once(tmp_path, monkeypatch, header):
+    rows = (
+        "y/a.wav\nx/a.wav\t0.5\t1.25\towl\nb\t1\tsoon\towl\ngone.wav\t1\t2\towl\n"
+        "x/a.wav\t2\t3.125\ttree frog\n"
+    )
+    names = ["x/a.wav", "y/a.wav", "z/a.wav", "z/b.wav"]
+    write(tmp_path, dict.fromkeys(names) | {"all.tsv": header + rows})
+    reads, read = [], recordings.read_events
+    monkeypatch.setattr(recordings, "read_events", lambda *a: reads.append(a) or read(*a))
+    found = listed(tmp_path, columns={"events": "all.tsv"})
+    assert events(found) == {"x/a.wav": TWO, "y/a.wav": []}
+    assert list(found.reasons("ignored")) == ["z/a.wav"]
+    assert list(found.reasons("rejected")) == ["z/b.wav"]
+    assert '"gone.wav"' in found.said("warning")
+    assert len(reads) == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (f"{DCASE}a.wav\t1\t2\towl\n", '"a.wav" fits both'),
+        (AUDACITY, "has no column of recordings"),
+        ("file,when\na.wav,1\n", "has no start and end"),
+        (None, "no such file"),
+    ],
+)
+def test_a_table_for_all_that_cannot_serve_stops_the_build(tmp_path, text, cause):
+    write(tmp_path, dict.fromkeys(["x/a.wav", "y/a.wav"]) | ({"all.tsv": text} if text else {}))
+    with pytest.raises(BuildError, match=cause):
+        listed(tmp_path, columns={"events": "all.tsv"})
+
+
+def test_ravens_times_over_several_files_start_afresh_in_each(tmp_path):
+    rows = [
+        f"{RAVEN}\tBegin File\tSpecies\tFile Offset (s)",
+        "1\tSpectrogram 1\t1\t0.5\t1.25\t0\ta.wav\towl\t0.5",
+        "2\tSpectrogram 1\t1\t62\t63.125\t0\tb.wav\ttree frog\t2",
+    ]
+    write(tmp_path, {"a.wav": None, "b.wav": None, "all.txt": "\n".join(rows)})
+    found = listed(tmp_path, columns={"events": "all.txt"})
+    assert events(found) == {"a.wav": TWO[:1], "b.wav": TWO[1:]}
+    (tmp_path / "all.txt").write_text("\n".join(row.rpartition("\t")[0] for row in rows))
+    with pytest.raises(BuildError, match="File Offset"):
+        listed(tmp_path, columns={"events": "all.txt"})
+
+
+def test_segments_get_their_files_events_or_of_very_many_their_own(tmp_path):
+    many = "".join(f"{n}\t{n + 0.5}\towl\n" for n in range(300))
+    table = "path,from,to\na.wav,0,1\na.wav,5,6\nb.wav,7.25,8.75\n"
+    write(
+        tmp_path, {"a.wav": None, "b.wav": None, "a.txt": AUDACITY, "b.txt": many, "t.csv": table}
+    )
+    found = listed(tmp_path / "t.csv", columns=OWN | {"start_s": "from", "end_s": "to"})
+    assert list(events(found).values()) == [TWO, TWO, [("owl", 7, 7.5), ("owl", 8, 8.5)]]
+
+
+@pytest.mark.parametrize(
+    ("recording", "table"),
+    [
+        ("{}.wav", "{}.txt"),
+        ("{}/{}.wav", "{}/{}_labels.txt"),
+        ("audio/{}.wav", "labels/{}.txt"),
+        ("train/audio/{}.wav", "train/annotations/{}.tsv"),
+    ],
+)
+@pytest.mark.parametrize("is_zipped", [False, True])
+def test_tables_are_found_without_the_key(tmp_path, recording, table, is_zipped):
+    names = [recording.format(stem, stem) for stem in "ab"]
+    tables = {table.format(stem, stem): AUDACITY for stem in "ab"}
+    source = write(tmp_path / "in", dict.fromkeys(names) | tables | {"README.md": "Text"})
+    if is_zipped:
+        with zipfile.ZipFile(tmp_path / "in.zip", "w") as archive:
+            for path in source.rglob("*.*"):
+                archive.write(path, path.relative_to(source))
+        source = tmp_path / "in.zip"
+    found = listed(source)
+    assert events(found) == dict.fromkeys(names, TWO)
+    assert "columns.events = false" in found.said("note")
+    assert not found.said("warning")
+    assert set(listed(source, columns={"events": False}).kept("events").values()) == {None}
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ["The owl calls twice.", "So does the frog.", "Quiet", "1 2 3 go"],
+        ["0 46797 She had your dark suit.", "0 300 Don't ask me", "0 9 Go on then", "0 7 Yes."],
+        [f"start,end,word\n0,1,{word}" for word in "aaaa"],
+        ["0.01 220.5\n0.02 221.0"] * 4,
+        ["", "", "", ""],
+        [AUDACITY],
+    ],
+)
+def test_transcripts_and_stray_tables_leave_class_folders_as_they_are(tmp_path, texts):
+    stems = ["x/a", "x/b", "y/c", "y/d"]
+    tables = {f"{stem}.txt": text for stem, text in zip(stems, texts, strict=False)}
+    labels = listed(write(tmp_path, {f"{stem}.wav": None for stem in stems} | tables)).kept("label")
+    assert [labels[f"{stem}.wav"] for stem in stems] == list("xxyy")
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "value"),
+    [
+        ("all.rttm", "SPEAKER a 1 0.5 0.75 <NA> <NA> owl <NA> <NA>\n", "all.rttm"),
+        ("all.tsv", f"{DCASE}a.wav\t0.5\t1.25\towl\n", "all.tsv"),
+        ("a.txt", "0.5\t1.25\towl\n", "{stem}.txt"),
+    ],
+)
+def test_a_table_of_events_as_the_source_says_what_to_type(tmp_path, name, text, value):
+    write(tmp_path, {"a.wav": None, name: text})
+    with pytest.raises(UsageError, match="is a table of events") as error:
+        listed(tmp_path / name)
+    assert f"build {tmp_path} OUT" in str(error.value)
+    assert f"columns.events={tmp_path}/{value}" in str(error.value)
+    found = listed(tmp_path, columns={"events": f"{tmp_path}/{value}"})
+    assert events(found) == {"a.wav": TWO[:1]}
+
+
+def test_a_table_may_be_both_the_source_and_its_events(tmp_path):
+    rows = "a.wav\t0.5\t1.25\towl\nb.wav\na.wav\t2\t3.125\ttree frog\n"
+    write(tmp_path, {"a.wav": None, "b.wav": None, "all.tsv": DCASE + rows})
+    found = listed(tmp_path / "all.tsv", columns={"events": "all.tsv"})
+    assert (events(found), len(found.inputs)) == ({"a.wav": TWO, "b.wav": []}, 2)
+
+
+def test_rows_from_python_may_bring_their_events():
+    own = [dict(zip(("label", "start", "end"), event, strict=True)) for event in TWO]
+    recipe = Recipe(columns={"events": "calls"})
+    (item,) = rows_to_inputs([{"data": b"1", "calls": own}], recipe)
+    assert [event[:3] for event in item.events] == TWO
+
+
+def test_keys_for_events_need_events(tmp_path):
+    with pytest.raises(UsageError, match=r"events\.missing is about events.*columns\.events"):
+        listed(lay_out(tmp_path, "a.wav"), events={"missing": "negative"})
