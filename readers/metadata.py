@@ -52,8 +52,8 @@ class Metadata:
         if split is None:
             return ("train",) if "train" in self.splits else tuple(self.splits)
         names = as_names("split", split)
-        if self.splits == ["validation"] and "train" in self._parts["validation"]:
-            # A fold's held-out part also answers to the name of the split that it was taken from.
+        if self.splits == ["validation"] and "validation" not in self._parts["validation"]:
+            # A fold's held-out part also answers to the name that the other part has.
             names = tuple("validation" if name == "train" else name for name in names)
         for name in names:
             if name not in self.manifest["splits"]:

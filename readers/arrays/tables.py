@@ -11,6 +11,7 @@ from ..format.features import Feature, features_of
 from ..format.identity import check_shards
 from ..format.manifest import Manifest
 from ..format.shards import Shard, foreign, list_shards, load_index, stat_shard
+from ..format.transform import Fitted
 from ..log_mel import LogMel
 from ..metadata import Metadata, Parts
 from .columns import Spans
@@ -88,7 +89,7 @@ def _scan_columns(manifest: Manifest, shards: list[Shard]) -> Arrays:
         if not feature.is_packed and name != "image_shape"
         if feature.holds_classes or not feature.belongs_to
     }
-    scored = (manifest.get("transform") or {}).get("z_score", ())
+    scored = Fitted.of(manifest).z_score if manifest.get("transform") else {}
 
     def decode(spans: Mapping[str, Spans], media_bytes: np.ndarray) -> Arrays:
         columns: Arrays = {}
@@ -226,10 +227,10 @@ class Columns(Mapping[str, np.ndarray]):
         tables, values = [self._table(split, name) for split in self.parts], []
         lengths = [table[f"{name}_length"] for table in tables]
         for table, counts, rows in zip(tables, lengths, self.parts.values(), strict=True):
-            taken = slice(None)
+            found = table[name + _VALUES]
             if rows is not None:
-                taken = np.repeat(np.bincount(rows, minlength=len(counts)) > 0, counts)
-            values.append(table[name + _VALUES][taken])
+                found = found[np.repeat(np.bincount(rows, minlength=len(counts)) > 0, counts)]
+            values.append(found)
         return np.repeat(np.arange(self.size), self.taken(lengths)), np.concatenate(values)
 
     def originals(self) -> np.ndarray:

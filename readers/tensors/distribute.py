@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from ..errors import OptionError
 from ..metadata import Metadata
-from ..options import Names, whole_number
+from ..options import Names, count_steps, parse_options, whole_number
 from .pipeline import make_dataset
 
 
@@ -40,7 +40,9 @@ def distribute(
         hosts = context.num_input_pipelines
         host = {"host": (context.input_pipeline_id, hosts)}
         dataset = make_dataset(data, split, batch_size // hosts, options | host)
-        steps = data.steps_per_epoch(split, batch_size // hosts, **(options | host))
+        steps = count_steps(
+            data.num_examples(split), batch_size // hosts, parse_options(options | host)
+        )
         lengths.append(steps * (options["epochs"] or 0))
         dataset = _for_replicas(dataset, replicas // hosts)
         if steps and options["epochs"] is None:

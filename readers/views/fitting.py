@@ -12,6 +12,7 @@ from ..arrays.scan import side_by_side, stored_media
 from ..arrays.tables import Columns, checked_shards, derived
 from ..format.features import Feature, features_of
 from ..format.shards import Shard
+from ..format.transform import Fitted
 from ..metadata import Metadata, Parts
 
 _BLOCK_VALUES = 1 << 16
@@ -98,8 +99,8 @@ class _Fit:
 
     @functools.cached_property
     def z_score(self) -> dict[str, Any]:
-        columns, transform = Columns(self._data, self._originals), self._data._stored["transform"]
-        return {name: _fit_column(columns, name) for name in (transform or {})["z_score"]}
+        columns, names = Columns(self._data, self._originals), Fitted.of(self._data._stored).z_score
+        return {name: _fit_column(columns, name) for name in names}
 
 
 class _Lazy(Mapping[str, Any]):
@@ -130,6 +131,6 @@ def fitted_on(data: Metadata, parts: Parts) -> dict[str, Any]:
     """A manifest's `normalization`, and what changes in its `transform`."""
     fit, stored = _Fit(data, parts), data._stored
     normalization = _Lazy(fit, "normalization", stored.get("normalization", {}))
-    z_score = _Lazy(fit, "z_score", (stored.get("transform") or {}).get("z_score", {}))
+    z_score = _Lazy(fit, "z_score", Fitted.of(stored).z_score if stored.get("transform") else {})
     transform = {"normalization": normalization, "z_score": z_score}
     return {"normalization": normalization, "transform": transform}

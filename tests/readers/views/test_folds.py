@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from readers import OptionError, open_dataset
 from readers.order import folds
 from readers.order.folds import assign_folds
+from tests import servers
 from tests.readers import samples
 from tests.readers.samples import joined, label_of
 
@@ -142,3 +143,11 @@ def test_skewed_groups_give_each_fold_its_share_of_each_class(placed_singly, mon
     for label in range(3):
         shares = np.bincount(found[labels == label]) / np.count_nonzero(labels == label)
         assert shares == pytest.approx([0.2] * 5, abs=0.03)
+
+
+def test_a_dataset_in_a_store_has_the_same_folds(url):
+    local = speakers()
+    stored = open_dataset(servers.upload(local.root, url))
+    for near, far in zip(local.fold(4, 1), stored.fold(4, 1), strict=True):
+        assert column(far, "train", "id") == column(near, "train", "id")
+        assert far.manifest["normalization"] == near.manifest["normalization"]
