@@ -45,7 +45,7 @@ _WHOLE = re.compile(r"(-?(?:0|[1-9]\d*))[.,](?:00?|0{4,})", re.ASCII)
 _EXPONENT = re.compile(r"-?\d(?:\.\d+)?[eE]\+[01]\d", re.ASCII)
 _FLOAT32_MAX = 3.4028234e38
 _MAX_NAME_CHARS = 1_000_000
-_SHEET_ERRORS = {"#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!"}
+SHEET_ERRORS = {"#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!"}
 # Text pasted from a web page or a chat brings marks that have no width.
 _UNSEEN = "\u200b\u200e\u200f\u202a\u202c\u2060\ufeff"
 
@@ -92,7 +92,7 @@ def as_text(value: Any) -> str:
 
 def as_name(text: str) -> str:
     """Of a class or a group."""
-    if text in _SHEET_ERRORS:
+    if text in SHEET_ERRORS:
         raise Rejected(f"{quoted(text)} is a spreadsheet's error, not a value")
     if len(text) > _MAX_NAME_CHARS:
         raise Rejected(

@@ -33,7 +33,9 @@ _FILES = (
 )
 _PLAIN_LABELS = ("event_label", "label", "labels", "class", "class_name")
 _LABEL = re.compile(r".*(?:label|class|category|species|annotation|speaker|event|tag|type)(?:id)?")
-_NO_LABEL = re.compile(r"selection|view|channel|id|index|notes?|comments?|split|.*(?:file|path)")
+_NO_LABEL = re.compile(
+    r"selection|view|channel|id|index|split|(?:note|comment|remark)s?|.*(?:file|path|hz)"
+)
 
 
 @dataclass(frozen=True)

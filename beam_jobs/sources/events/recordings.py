@@ -213,6 +213,9 @@ class EventReader:
                 "Label or remove them, or name another column in events.label."
             )
             yield Notice("warning", "events", message)
+        elif self._unnamed:
+            message = 'No event has a label, so all are of the class "event". See events.label.'
+            yield Notice("note", "events", message)
         if self._reused:
             file, second = self._reused
             message = (

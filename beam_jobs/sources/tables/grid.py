@@ -8,6 +8,7 @@ from typing import Any
 
 from beam_jobs.media.sniff import kind_of_name
 from beam_jobs.model import Notice
+from beam_jobs.sources.cells import SHEET_ERRORS
 from beam_jobs.sources.names import as_utf8, column_key, composed, quoted_list
 from beam_jobs.sources.roles import USUAL_NAMES
 from beam_jobs.sources.tables.table import Hints, Table, TableRow, unreadable
@@ -41,7 +42,7 @@ def _is_number(cell: Any) -> bool:
 def is_comment(cells: Cells, width: int) -> bool:
     """A row that starts with "#" is data all the same if it names a file: "#1.wav"."""
     first = cells[0]
-    if not isinstance(first, str) or not first.startswith(("#", "```")):
+    if not isinstance(first, str) or not first.startswith(("#", "```")) or first in SHEET_ERRORS:
         return False
     if first[0] == "`":
         return filled(cells) == 1 and bool(_FENCE.fullmatch(first))

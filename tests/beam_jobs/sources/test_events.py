@@ -43,7 +43,7 @@ def events(found):
         "0.5,1.25,owl\n2,3.125,tree frog\n",
         "Label;Start (s);Duration\nowl;0,5;0,75\ntree frog;2;1,125\n",
         "start_ms,end_ms,species,confidence\n500,1250,owl,0.9\n2000,3125,tree frog,1\n",
-        "Dawn chorus\n\nonset,offset,call,notes\n0:00.5,0:01.25,owl,far\n2,3.125,tree frog,\n",
+        "Dawn chorus\n\nonset,offset,call,remarks\n0:00.5,0:01.25,owl,far\n2,3.125,tree frog,\n",
         '[{"offset": 0.5, "duration": 0.75, "label": "owl"},\n'
         '{"offset": 2, "duration": 1.125, "label": "tree frog"}]',
         f"{RAVEN}\tAnnotation\tSpecies\n1\tWaveform 1\t1\t0.5\t1.25\t0\t\towl\n"
@@ -95,6 +95,12 @@ def test_faulty_events_are_passed_on_and_unreadable_times_reject(tmp_path):
     }
     assert 'b.txt, line 3: "late" is not a number' in found.reasons("rejected")["b.wav"]
     assert "no label, such as a.txt, line 2" in found.said("warning")
+
+
+def test_a_spreadsheets_error_is_no_comment(tmp_path):
+    write(tmp_path, {"a.wav": None, "a.txt": f"#DIV/0!\t1\towl\n{AUDACITY}"})
+    with pytest.raises(BuildError, match='line 1: "#DIV/0!" is not a number'):
+        listed(tmp_path, columns=OWN)
 
 
 def test_several_candidates_for_the_label_need_the_key(tmp_path):
