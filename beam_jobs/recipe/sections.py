@@ -41,6 +41,7 @@ class Source:
     duplicates: Literal["drop", "keep"] = "drop"
     near_duplicates: Literal["report", "group", "off"] = "report"
     max_rejected_fraction: Annotated[float, between(0, 1)] = 0.05
+    fixes: str | None = None
 
 
 @dataclass(frozen=True)
