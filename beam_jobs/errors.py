@@ -4,6 +4,7 @@ import contextlib
 import errno
 from collections.abc import Iterator
 
+from readers.errors import Rejected as Rejected
 from readers.errors import StoreError, UnusableUrl
 
 _REMEDIES = {
@@ -30,10 +31,6 @@ class UsageError(BuildError, ValueError):
     """The command or the recipe is wrong. The command exits with status 2."""
 
     exit_status = 2
-
-
-class Rejected(Exception):
-    """One input cannot be used. The message is its reason, and the build goes on."""
 
 
 @contextlib.contextmanager

@@ -10,6 +10,10 @@ class OptionError(DatasetError, ValueError):
     """The call asks for something that this dataset, or this mix of options, cannot give."""
 
 
+class Rejected(Exception):
+    """One input cannot be used. The message is its reason, and a build goes on."""
+
+
 class StoreError(Exception):
     """An object store keeps failing, or refuses. It is no `OSError`: no one file is at fault."""
 

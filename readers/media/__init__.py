@@ -1,0 +1,1 @@
+"""How a file becomes its stored form, as far as the builder and deployment share it."""

@@ -1,0 +1,142 @@
+"""What the build and the reader did to a dataset's media, from its manifest and their options."""
+
+import math
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from ..errors import OptionError, unknown
+from ..format.transform import Fitted
+from ..options import parse_options
+
+_IMAGENET = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
+_DEFAULT_IMAGE_SIZE = 224, 224
+_CROPS = "center", "none", "pad"
+_MOST_S = 1800
+
+
+@dataclass(frozen=True)
+class AudioSettings:
+    rate_hz: int
+    channels: int
+    encoding: str
+    window: int | None
+    hop: int | None
+    lengths: tuple[int, ...]
+    """Each clip is cut to its centre or padded at its end: by the build, and then by the reader."""
+
+
+@dataclass(frozen=True)
+class ImageSettings:
+    """The recipe's keys, and then the reader's options."""
+
+    channels: int
+    short_side_px: int
+    size_px: tuple[int, int] | None
+    fit: str
+    encoding: str
+    quality: int
+    range: tuple[float, float] | None
+    image_size: tuple[int, int]
+    crop: str
+
+    @property
+    def keeps_plain_jpegs(self) -> bool:
+        """A baseline JPEG that needs no change is stored as it is, unless a quality was chosen."""
+        return self.quality == 90
+
+
+def check_options(kind: str, given: Mapping[str, Any], allowed: Collection[str]) -> None:
+    for name, value in given.items():
+        if name not in allowed:
+            raise unknown("option", name, allowed)
+        if name == "duration_s" and value is not None:
+            if kind == "image":
+                raise OptionError("duration_s applies to audio, and this dataset holds images.")
+            if isinstance(value, bool) or not isinstance(value, Real) or not 0 < value <= _MOST_S:
+                raise OptionError(f"duration_s should be 0 to {_MOST_S} seconds, not {value!r}.")
+        elif name == "image_size" and value is not None:
+            if kind == "audio":
+                raise OptionError("image_size applies to images, and this dataset holds audio.")
+            parse_options({name: value})
+    crop, crops = given.get("crop"), _CROPS if kind == "image" else _CROPS[:1]
+    if crop in ("random", "random_resized"):
+        raise OptionError(f'crop="{crop}" is for training. Pass the crop that you evaluate with.')
+    if crop is not None and crop not in crops:
+        raise unknown("crop", crop, crops)
+
+
+def _recipe(manifest: Mapping[str, Any], section: str) -> Mapping[str, Any]:
+    if section not in manifest.get("recipe", ()):
+        raise OptionError("The manifest does not say how the dataset's files were converted.")
+    return manifest["recipe"][section]
+
+
+def audio_settings(manifest: Mapping[str, Any], options: Mapping[str, Any]) -> AudioSettings:
+    recipe, stored = _recipe(manifest, "audio"), manifest["features"]["audio"]
+
+    def frames(seconds: float | None) -> int | None:
+        return max(1, round(seconds * stored["sample_rate_hz"])) if seconds else None
+
+    window = frames(recipe.get("window_s"))
+    lengths = frames(recipe.get("duration_s")) or window, frames(options.get("duration_s"))
+    return AudioSettings(
+        stored["sample_rate_hz"],
+        stored["channels"],
+        stored["encoding"],
+        window,
+        frames(recipe.get("hop_s")) or window,
+        tuple(filter(None, lengths)),
+    )
+
+
+def image_settings(manifest: Mapping[str, Any], options: Mapping[str, Any]) -> ImageSettings:
+    recipe, features = _recipe(manifest, "image"), manifest["features"]
+    stored = features["image"]
+    if recipe.get("bands") or stored.get("dtype", "uint8") != "uint8":
+        raise OptionError(
+            "Only a build reads files as image.bands and image.dtype ask. Build the new files "
+            "with this dataset's recipe."
+        )
+    size = parse_options({"image_size": options.get("image_size")}).image_size
+    has_places = any(entry["type"] in ("mask", "boxes") for entry in features.values())
+    return ImageSettings(
+        stored["channels"],
+        *(recipe.get(key) for key in ("short_side_px", "size_px", "fit", "encoding", "quality")),
+        recipe.get("range"),
+        size or tuple(stored.get("size_px") or _DEFAULT_IMAGE_SIZE),
+        options.get("crop") or ("none" if has_places else "center"),
+    )
+
+
+def normalized_by(manifest: Any, normalize: Any) -> Any:
+    """The manifest, with "imagenet" or `(mean, std)` in place of the media's fitted numbers."""
+    if isinstance(normalize, bool | np.bool_ | int | None):
+        return manifest
+    features = manifest["features"]
+    name = "log_mel" if "log_mel" in features else manifest["kind"]
+    if isinstance(normalize, str):
+        if normalize != "imagenet":
+            raise unknown("normalize", normalize, ["imagenet"])
+        if name != "image" or features[name]["channels"] != 3:
+            raise OptionError('normalize="imagenet" is for RGB images. Pass (mean, std) or True.')
+        normalize = _IMAGENET
+    count = features[name]["bins" if name == "log_mel" else "channels"]
+    try:
+        mean, std = (np.broadcast_to(np.array(part, float), count) for part in normalize)
+    except (TypeError, ValueError):
+        mean = std = np.full(count, math.nan)
+    if not (np.isfinite([mean, std]).all() and (std > 0).all()):
+        raise OptionError(
+            'normalize should be True, False, "imagenet" or (mean, std), each of one or '
+            f"{count} numbers with std above 0, not {normalize!r}."
+        )
+    top = {"uint8": 255, "uint16": 65535}.get(features[name].get("dtype", "uint8"), 1)
+    top = top if name == "image" else 1
+    chosen = {name: {"mean": (mean * top).tolist(), "std": (std * top).tolist()}}
+    numbers = {"normalization": {**Fitted.of(manifest).normalization, **chosen}}
+    transform = manifest.get("transform")
+    return manifest | numbers | {"transform": transform and transform | numbers}
