@@ -13,7 +13,7 @@ from ..format.transform import Fitted
 from ..log_mel import LogMel
 from .audio import prepare_audio
 from .images import prepare_image
-from .settings import audio_settings, check_options, image_settings, normalized_by
+from .settings import audio_settings, check_options, check_preparable, image_settings, normalized_by
 
 _OPTIONS = "normalize", "image_size", "crop", "duration_s", "channels_first"
 
@@ -22,6 +22,7 @@ def prepare(manifest: Mapping[str, Any], file: Any, options: Mapping[str, Any]) 
     """Where the build cut windows, each array has one more axis in front, for this file's."""
     kind, normalize = manifest["kind"], options.get("normalize")
     check_options(kind, options, _OPTIONS)
+    check_preparable(manifest)
     fitted = Fitted.of(normalized_by(manifest, normalize))
     if isinstance(file, str | os.PathLike):
         name, data = os.fspath(file), Path(file).read_bytes()

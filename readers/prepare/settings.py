@@ -10,12 +10,13 @@ import numpy as np
 
 from ..errors import OptionError, unknown
 from ..format.transform import Fitted
+from ..media.samples import MAX_CLIP_S
 from ..options import parse_options
+from ..pictures import settle_pictures
 
 _IMAGENET = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
-_DEFAULT_IMAGE_SIZE = 224, 224
+_RECIPE_KEYS = "short_side_px", "size_px", "fit", "encoding", "quality", "range"
 _CROPS = "center", "none", "pad"
-_MOST_S = 1800
 
 
 @dataclass(frozen=True)
@@ -31,17 +32,17 @@ class AudioSettings:
 
 @dataclass(frozen=True)
 class ImageSettings:
-    """The recipe's keys, and then the reader's options."""
+    """The reader's options, and from `short_side_px` on the recipe's keys."""
 
     channels: int
+    image_size: tuple[int, int]
+    crop: str
     short_side_px: int
     size_px: tuple[int, int] | None
     fit: str
     encoding: str
     quality: int
     range: tuple[float, float] | None
-    image_size: tuple[int, int]
-    crop: str
 
     @property
     def keeps_plain_jpegs(self) -> bool:
@@ -56,8 +57,8 @@ def check_options(kind: str, given: Mapping[str, Any], allowed: Collection[str])
         if name == "duration_s" and value is not None:
             if kind == "image":
                 raise OptionError("duration_s applies to audio, and this dataset holds images.")
-            if isinstance(value, bool) or not isinstance(value, Real) or not 0 < value <= _MOST_S:
-                raise OptionError(f"duration_s should be 0 to {_MOST_S} seconds, not {value!r}.")
+            if isinstance(value, bool) or not isinstance(value, Real) or not 0 < value <= MAX_CLIP_S:
+                raise OptionError(f"duration_s should be 0 to {MAX_CLIP_S} seconds, not {value!r}.")
         elif name == "image_size" and value is not None:
             if kind == "audio":
                 raise OptionError("image_size applies to images, and this dataset holds audio.")
@@ -69,10 +70,19 @@ def check_options(kind: str, given: Mapping[str, Any], allowed: Collection[str])
         raise unknown("crop", crop, crops)
 
 
-def _recipe(manifest: Mapping[str, Any], section: str) -> Mapping[str, Any]:
-    if section not in manifest.get("recipe", ()):
+def check_preparable(manifest: Mapping[str, Any]) -> None:
+    if not (recipe := manifest.get("recipe")):
         raise OptionError("The manifest does not say how the dataset's files were converted.")
-    return manifest["recipe"][section]
+    image = recipe["image"]
+    if manifest["kind"] == "image" and (image.get("bands") or image.get("dtype", "uint8") != "uint8"):
+        raise OptionError(
+            "Only a build reads files as image.bands and image.dtype ask. Build the new files "
+            "with this dataset's recipe."
+        )
+
+
+def _recipe(manifest: Mapping[str, Any], section: str) -> Any:
+    return manifest.get("recipe", {}).get(section, {})
 
 
 def audio_settings(manifest: Mapping[str, Any], options: Mapping[str, Any]) -> AudioSettings:
@@ -93,23 +103,12 @@ def audio_settings(manifest: Mapping[str, Any], options: Mapping[str, Any]) -> A
     )
 
 
-def image_settings(manifest: Mapping[str, Any], options: Mapping[str, Any]) -> ImageSettings:
-    recipe, features = _recipe(manifest, "image"), manifest["features"]
-    stored = features["image"]
-    if recipe.get("bands") or stored.get("dtype", "uint8") != "uint8":
-        raise OptionError(
-            "Only a build reads files as image.bands and image.dtype ask. Build the new files "
-            "with this dataset's recipe."
-        )
-    size = parse_options({"image_size": options.get("image_size")}).image_size
-    has_places = any(entry["type"] in ("mask", "boxes") for entry in features.values())
-    return ImageSettings(
-        stored["channels"],
-        *(recipe.get(key) for key in ("short_side_px", "size_px", "fit", "encoding", "quality")),
-        recipe.get("range"),
-        size or tuple(stored.get("size_px") or _DEFAULT_IMAGE_SIZE),
-        options.get("crop") or ("none" if has_places else "center"),
-    )
+def image_settings(manifest: Any, options: Mapping[str, Any]) -> ImageSettings:
+    recipe, stored = _recipe(manifest, "image"), manifest["features"]["image"]
+    given = {name: options.get(name) for name in ("image_size", "crop")}
+    settled: Any = settle_pictures(parse_options(given), manifest)
+    built = {key: recipe.get(key) for key in _RECIPE_KEYS}
+    return ImageSettings(stored["channels"], settled.image_size, settled.crop, **built)
 
 
 def normalized_by(manifest: Any, normalize: Any) -> Any:

@@ -20,6 +20,7 @@ class TensorLogMel(LogMel):
                 f"Audio must be [batch, samples] or [batch, samples, channels], not {mono.shape}. "
                 "For one clip, pass audio[None]."
             )
+        samples = mono.shape[1]
         if mono.shape.rank == 3:
             mono = tf.reduce_mean(mono, axis=2)
         if lengths is not None:
@@ -32,7 +33,8 @@ class TensorLogMel(LogMel):
         mel = tf.math.log(tf.matmul(power, filter_bank(self)) + POWER_OFFSET)
         if lengths is not None:
             mel *= tf.sequence_mask(self.lengths(lengths), tf.shape(mel)[1], tf.float32)[..., None]
-        return tf.ensure_shape(mel, [mono.shape[0], None, self.bins])
+        mel.set_shape([mono.shape[0], samples and self.frame_count(samples), self.bins])
+        return mel
 
     def lengths(self, samples: Any) -> Any:
         """`frame_count` for a tensor of lengths."""
