@@ -108,7 +108,7 @@ def _by_ffmpeg(data: bytes) -> tuple[np.ndarray, int]:
 
 
 def _resample(samples: np.ndarray, from_hz: int, to_hz: int) -> np.ndarray:
-    """By soxr, as in a build, where it is installed. Else by its response, as a served model does."""
+    """By soxr where it is installed, as in a build. Else by its response, as in serving."""
     common = math.gcd(from_hz, to_hz)
     up, down = to_hz // common, from_hz // common
     frames = max(1, (2 * len(samples) * up + down) // (2 * down))

@@ -171,7 +171,9 @@ def _crop(pixels: np.ndarray, settings: ImageSettings) -> np.ndarray:
     draws = np.zeros((1, DRAWS), np.float32)
     box = crop_boxes(np, heights, widths, draws, size, settings.crop)[0]
     top, left, height, width = map(int, box)
-    is_filtered = height > int(size[0] * MAX_PLAIN_SHRINK) or width > int(size[1] * MAX_PLAIN_SHRINK)
+    is_filtered = height > int(size[0] * MAX_PLAIN_SHRINK) or width > int(
+        size[1] * MAX_PLAIN_SHRINK
+    )
     part = pixels[top : top + height, left : left + width]
     return _resize(part, size, "filtered" if is_filtered else "plain")
 

@@ -57,7 +57,11 @@ def check_options(kind: str, given: Mapping[str, Any], allowed: Collection[str])
         if name == "duration_s" and value is not None:
             if kind == "image":
                 raise OptionError("duration_s applies to audio, and this dataset holds images.")
-            if isinstance(value, bool) or not isinstance(value, Real) or not 0 < value <= MAX_CLIP_S:
+            if (
+                isinstance(value, bool)
+                or not isinstance(value, Real)
+                or not 0 < value <= MAX_CLIP_S
+            ):
                 raise OptionError(f"duration_s should be 0 to {MAX_CLIP_S} seconds, not {value!r}.")
         elif name == "image_size" and value is not None:
             if kind == "audio":
@@ -74,7 +78,9 @@ def check_preparable(manifest: Mapping[str, Any]) -> None:
     if not (recipe := manifest.get("recipe")):
         raise OptionError("The manifest does not say how the dataset's files were converted.")
     image = recipe["image"]
-    if manifest["kind"] == "image" and (image.get("bands") or image.get("dtype", "uint8") != "uint8"):
+    if manifest["kind"] == "image" and (
+        image.get("bands") or image.get("dtype", "uint8") != "uint8"
+    ):
         raise OptionError(
             "Only a build reads files as image.bands and image.dtype ask. Build the new files "
             "with this dataset's recipe."

@@ -1,7 +1,7 @@
 """A served model as a TensorFlow Lite file of built-in operations."""
 
-import os
 import io
+import os
 import re
 import tempfile
 import zipfile

@@ -8,7 +8,9 @@ import tensorflow as tf
 from .fields import File, int64
 
 # The red, green and blue of sRGB in a profile's XYZ, as columns.
-_SRGB = np.array([[0.43607, 0.38515, 0.14307], [0.22249, 0.71687, 0.06061], [0.01392, 0.09708, 0.7141]])
+_SRGB = np.array(
+    [[0.43607, 0.38515, 0.14307], [0.22249, 0.71687, 0.06061], [0.01392, 0.09708, 0.7141]]
+)
 _LEVELS = np.linspace(0, 1, 256, dtype=np.float32)
 _STEPS = np.linspace(0, 255, 12).astype(np.int32)
 _PROBE = np.stack(np.meshgrid(_STEPS, _STEPS, _STEPS), axis=-1).reshape(1, -1, 3)
@@ -44,7 +46,7 @@ def _convert(pixels: Any, profile: File, is_grey: Any) -> tuple[Any, Any]:
     matrix = tf.where(is_grey, tf.eye(3), to_xyz @ np.linalg.inv(_SRGB).T.astype(np.float32))
 
     def convert(levels: Any) -> Any:
-        light = tf.gather(tf.reshape(linear, [-1]), tf.cast(levels, tf.int32) + [0, 256, 512])
+        light = tf.gather(tf.reshape(linear, [-1]), tf.cast(levels, tf.int32) + 256 * tf.range(3))
         light = tf.clip_by_value(tf.tensordot(light, matrix, 1), 0, 1)
         coded = tf.where(light < 0.0031308, 12.92 * light, 1.055 * light ** (1 / 2.4) - 0.055)
         return tf.round(255 * coded)

@@ -43,7 +43,9 @@ def file_endpoint(served: ServedModel, options: Mapping[str, Any]) -> Callable[[
     interpret = _interpreter(served, target, outputs.get("scores"))
     is_batched = spec.shape[1:].is_fully_defined() and not is_windowed
     if is_windowed and (len(outputs) > 1 or not interpret):
-        raise OptionError("The dataset holds windows, and only class scores can be pooled over them.")
+        raise OptionError(
+            "The dataset holds windows, and only class scores can be pooled over them."
+        )
     if not is_batched and not all(out.shape[1:].is_fully_defined() for out in outputs.values()):
         raise OptionError("The model's output varies in length with its input. Pass duration_s.")
     # A class is in a recording if it is in any window, but one label is for all of them.

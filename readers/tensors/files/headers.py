@@ -16,6 +16,7 @@ class Header(NamedTuple):
     pixels: Any
     is_grey: Any
     is_baseline: Any
+    has_alpha: Any
     exif: Any
     profile: Any
 
@@ -37,7 +38,9 @@ def jpeg_header(file: File) -> Header:
         )
 
     first = int64(2), int64(0), tf.constant(b""), tf.constant(b"")
-    at, frame, exif, profile = tf.while_loop(is_more, step, first, maximum_iterations=_MOST_SEGMENTS)
+    at, frame, exif, profile = tf.while_loop(
+        is_more, step, first, maximum_iterations=_MOST_SEGMENTS
+    )
     components, marker = file.number(frame + 9, 1), file.number(frame + 1, 1)
     is_usual = ((components == 1) | (components == 3)) & (file.number(frame + 4, 1) == 8)
     is_whole = (frame > 0) & file.has(at, bytes([0xFF, _START_OF_SCAN]))
@@ -46,30 +49,34 @@ def jpeg_header(file: File) -> Header:
         file.require(is_usual, "is a CMYK or 12-bit JPEG. Convert it to 8-bit RGB"),
     ):
         pixels = file.number(frame + 5, 2) * file.number(frame + 7, 2)
-    return Header(pixels, components == 1, marker <= 0xC1, exif, profile)
+    return Header(pixels, components == 1, marker <= 0xC1, tf.constant(False), exif, profile)
 
 
 def png_header(file: File) -> Header:
     def is_more(at: Any, *_: Any) -> Any:
         return (at + 12 <= file.size) & ~file.has(at + 4, b"IEND")
 
-    def step(at: Any, exif: Any, profile: Any, text: Any) -> tuple[Any, ...]:
+    def step(at: Any, exif: Any, profile: Any, text: Any, has_alpha: Any) -> tuple[Any, ...]:
         size, name = file.number(at, 4), file.at(at + 4, 4)
         return (
             at + 12 + size,
             tf.cond(name == b"eXIf", lambda: file.at(at + 8, size), lambda: exif),
             tf.where(name == b"iCCP", at, profile),
             tf.where(file.has(at + 8, b"Raw profile type exif\0"), at, text),
+            has_alpha | (name == b"tRNS"),
         )
 
-    first = int64(8), tf.constant(b""), int64(0), int64(0)
-    at, exif, profile, text = tf.while_loop(is_more, step, first, maximum_iterations=_MOST_SEGMENTS)
+    first = int64(8), tf.constant(b""), int64(0), int64(0), file.number(25, 1) >= 4
+    at, exif, profile, text, has_alpha = tf.while_loop(
+        is_more, step, first, maximum_iterations=_MOST_SEGMENTS
+    )
     with file.require(file.has(at + 4, b"IEND"), "is a PNG that is cut short"):
         pixels = file.number(16, 4) * tf.minimum(file.number(20, 4), 1 << 30)
     return Header(
         pixels,
         file.number(25, 1) % 4 == 0,
         tf.constant(False),
+        has_alpha,
         tf.cond((exif == b"") & (text > 0), lambda: _exif_in_text(file, text), lambda: exif),
         tf.cond(profile > 0, lambda: _inflated(file, profile), lambda: tf.constant(b"")),
     )

@@ -26,7 +26,7 @@ def prepare_image(file: File, settings: ImageSettings) -> Any:
         source = tf.cond(
             is_jpeg,
             lambda: _in_range(_decode_jpeg(file.data, 3), settings.range),
-            lambda: _decode_png(file, settings.range),
+            lambda: _decode_png(file, header.has_alpha, settings.range),
         )
     orientation = exif_orientation(File(header.exif, file.position))
     upright = _turn_upright(source, orientation)
@@ -59,7 +59,7 @@ def _decode_jpeg(data: Any, channels: int) -> Any:
     return tf.io.decode_jpeg(data, channels, dct_method="INTEGER_ACCURATE")
 
 
-def _decode_png(file: File, range_: tuple[float, float] | None) -> Any:
+def _decode_png(file: File, has_alpha: Any, range_: tuple[float, float] | None) -> Any:
     def deep() -> Any:
         values = tf.io.decode_png(file.data, 4, tf.uint16)
         parts = _to_8_bits(values[..., :3], range_ or (0, 65535))
@@ -74,7 +74,8 @@ def _decode_png(file: File, range_: tuple[float, float] | None) -> Any:
         return 255 - tf.cast((ink + 127) // 255, tf.uint8)
 
     colours, alpha = tf.cond(file.number(24, 1) == 16, deep, shallow)
-    return tf.cond(tf.reduce_min(alpha) < 255, onto_white, lambda: colours)
+    # The alpha that TensorFlow adds to a PNG of under 8 bits is all but clear.
+    return tf.cond(has_alpha, onto_white, lambda: colours)
 
 
 def _in_range(pixels: Any, range_: tuple[float, float] | None) -> Any:
