@@ -12,7 +12,7 @@ from PIL import Image, ImageCms
 
 from ..errors import Rejected
 from ..media.pictures import MAX_PIXELS, centre, exif_orientation, onto_white, plan_geometry
-from ..ops.crops import DRAWS, MAX_PLAIN_SHRINK, crop_boxes
+from ..ops.crops import DRAWS, MAX_PLAIN_SHRINK, draw_crops
 from .settings import ImageSettings
 
 GREY_WEIGHTS = np.array([0.299, 0.587, 0.114], np.float32)
@@ -165,17 +165,17 @@ def _through_jpeg(pixels: np.ndarray, quality: int) -> np.ndarray:
     return simplejpeg.decode_jpeg(stored, space)
 
 
-def _crop(pixels: np.ndarray, settings: ImageSettings) -> np.ndarray:
-    size = settings.image_size
-    heights, widths = np.array(pixels.shape[:2], np.float32)[:, None]
-    draws = np.zeros((1, DRAWS), np.float32)
-    box = crop_boxes(np, heights, widths, draws, size, settings.crop)[0]
-    top, left, height, width = map(int, box)
-    is_filtered = height > int(size[0] * MAX_PLAIN_SHRINK) or width > int(
-        size[1] * MAX_PLAIN_SHRINK
-    )
+def _crop(pixels: np.ndarray, request: Any) -> np.ndarray:
+    sides, draws = np.array([pixels.shape[:2]]), np.zeros((1, DRAWS), np.float32)
+    crop = draw_crops(np, np.asarray, request, sides, draws)[0].tolist()
+    top, left, height, width, _, above, beside, rows, columns = crop
+    is_filtered = height > int(rows * MAX_PLAIN_SHRINK) or width > int(columns * MAX_PLAIN_SHRINK)
     part = pixels[top : top + height, left : left + width]
-    return _resize(part, size, "filtered" if is_filtered else "plain")
+    result = np.zeros((*request.image_size, pixels.shape[2]), np.uint8)
+    result[above : above + rows, beside : beside + columns] = _resize(
+        part, (rows, columns), "filtered" if is_filtered else "plain"
+    )
+    return result
 
 
 def _resize(pixels: np.ndarray, size_px: Any, kernel: str) -> np.ndarray:

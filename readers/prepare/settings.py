@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from ..errors import OptionError, unknown
+from ..format.features import features_of
 from ..format.transform import Fitted
 from ..media.samples import MAX_CLIP_S
-from ..options import parse_options
-from ..pictures import settle_pictures
+from ..options import Options, parse_options
+from ..pictures import grid_px, settle_pictures
 
 _IMAGENET = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 _RECIPE_KEYS = "short_side_px", "size_px", "fit", "encoding", "quality", "range"
@@ -32,11 +33,12 @@ class AudioSettings:
 
 @dataclass(frozen=True)
 class ImageSettings:
-    """The reader's options, and from `short_side_px` on the recipe's keys."""
+    """What `draw_crops` asks of a request, and from `channels` on the recipe's keys."""
 
-    channels: int
+    options: Options
     image_size: tuple[int, int]
-    crop: str
+    grid_px: int
+    channels: int
     short_side_px: int
     size_px: tuple[int, int] | None
     fit: str
@@ -114,7 +116,8 @@ def image_settings(manifest: Any, options: Mapping[str, Any]) -> ImageSettings:
     given = {name: options.get(name) for name in ("image_size", "crop")}
     settled: Any = settle_pictures(parse_options(given), manifest)
     built = {key: recipe.get(key) for key in _RECIPE_KEYS}
-    return ImageSettings(stored["channels"], settled.image_size, settled.crop, **built)
+    grid = grid_px(features_of(manifest["features"]))
+    return ImageSettings(settled, settled.image_size, grid, stored["channels"], **built)
 
 
 def normalized_by(manifest: Any, normalize: Any) -> Any:

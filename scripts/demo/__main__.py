@@ -75,7 +75,7 @@ def train_and_export(folder: Path, steps: int, must_learn: bool) -> tuple[str, b
 
     print(f"\nTraining on {data.root}", flush=True)
     model = training.train(data, steps, verbose=2)
-    data.export_model(model, str(folder / "model"))
+    data.export_model(model, folder / "model", crop="none" if data.kind == "image" else None)
     score = training.score(data, model)
     if score is None:
         return f"{folder.name}: no labelled split is held out. Model: {folder / 'model'}", True

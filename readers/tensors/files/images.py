@@ -6,7 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 from ...media.pictures import MAX_PIXELS, plan_geometry
-from ...ops.crops import DRAWS, MAX_PLAIN_SHRINK, crop_boxes
+from ...ops.crops import DRAWS, MAX_PLAIN_SHRINK, draw_crops
 from ...prepare.images import GREY_WEIGHTS
 from ...prepare.settings import ImageSettings
 from .colour import to_srgb
@@ -115,13 +115,15 @@ def _through_jpeg(pixels: Any, settings: ImageSettings) -> Any:
     return _decode_jpeg(stored, settings.channels)
 
 
-def _crop(pixels: Any, settings: ImageSettings) -> Any:
-    size, sides = settings.image_size, tf.cast(tf.shape(pixels), tf.float32)
-    box = crop_boxes(tf, sides[:1], sides[1:2], tf.zeros([1, DRAWS]), size, settings.crop)[0]
-    top, left, height, width = tf.unstack(tf.cast(box, tf.int32))
-    part = pixels[top : top + height, left : left + width]
-    return tf.cond(
-        (height > int(size[0] * MAX_PLAIN_SHRINK)) | (width > int(size[1] * MAX_PLAIN_SHRINK)),
+def _crop(pixels: Any, request: Any) -> Any:
+    sides = tf.shape(pixels, tf.int64)[None, :2]
+    crop = tf.cast(draw_crops(tf, tf.cast, request, sides, tf.zeros([1, DRAWS]))[0], tf.int32)
+    part = tf.slice(pixels, [crop[0], crop[1], 0], [crop[2], crop[3], -1])
+    corner, size = crop[5:7], crop[7:]
+    resized = tf.cond(
+        tf.reduce_any(crop[2:4] > tf.cast(tf.cast(size, tf.float32) * MAX_PLAIN_SHRINK, tf.int32)),
         lambda: _resize(part, size, "bilinear", antialias=True),
         lambda: _resize(part, size, "bilinear"),
     )
+    margins = tf.stack([corner, request.image_size - corner - size], axis=1)
+    return tf.pad(resized, tf.pad(margins, [[0, 1], [0, 0]]))
