@@ -26,7 +26,7 @@ _PROBE = np.stack(np.meshgrid(_LEVELS, _LEVELS, _LEVELS), axis=-1).reshape(1, -1
 def prepare_image(data: bytes, settings: ImageSettings) -> np.ndarray:
     """uint8 [height, width, channels]."""
     image = _load(data)
-    source = pixels = _flatten(image, data, settings.range)
+    source = pixels = _flatten(image, data, settings)
     # Pillow turns a TIFF as it loads it.
     orientation = 1 if image.format == "TIFF" else _orientation(image)
     if orientation > 1:
@@ -37,7 +37,8 @@ def prepare_image(data: bytes, settings: ImageSettings) -> np.ndarray:
     pixels = centre(pixels, geometry.taken_px, 0)
     pixels = _resize(pixels, np.minimum(geometry.scaled_px, pixels.shape[:2]).tolist(), "area")
     pixels = _resize(pixels, geometry.scaled_px, "plain")
-    if image.mode not in ("CMYK", "LAB"):
+    is_from_jpeg = image.format in ("JPEG", "MPO")
+    if image.mode not in ("CMYK", "LAB") and not (is_from_jpeg and settings.stretches_8_bits):
         pixels = _to_srgb(pixels, image.info.get("icc_profile"))
     if pixels.shape[2] < settings.channels:
         pixels = pixels.repeat(3, axis=2)
@@ -45,7 +46,7 @@ def prepare_image(data: bytes, settings: ImageSettings) -> np.ndarray:
         pixels = np.rint(pixels @ GREY_WEIGHTS).astype(np.uint8)[..., None]
     pixels = centre(pixels, geometry.final_px, 0)
 
-    is_plain = image.format in ("JPEG", "MPO") and image.mode != "CMYK" and not settings.range
+    is_plain = is_from_jpeg and image.mode != "CMYK" and not settings.stretches_8_bits
     is_kept = is_plain and pixels is source and "progressive" not in image.info
     is_jpeg = _is_lossy(image, data) if settings.encoding == "auto" else settings.encoding == "jpeg"
     if is_jpeg and not (is_kept and settings.keeps_plain_jpegs):
@@ -84,9 +85,9 @@ def _is_lossy(image: Any, data: bytes) -> bool:
     return image.format in ("JPEG", "MPO", "AVIF") or "jpeg" in str(image.info.get("compression"))
 
 
-def _flatten(image: Any, data: bytes, range_: tuple[float, float] | None) -> np.ndarray:
+def _flatten(image: Any, data: bytes, settings: ImageSettings) -> np.ndarray:
     """Opaque uint8 [height, width, 1 or 3]."""
-    tags = getattr(image, "tag_v2", {})
+    tags, range_ = getattr(image, "tag_v2", {}), settings.range
     bits = data[24] if image.format == "PNG" else tags.get(_BITS, (8,))[0]
     key = image.info.get("transparency") if image.format == "PNG" and image.mode != "P" else None
     is_deep = image.mode[0] in "IF"
@@ -110,7 +111,7 @@ def _flatten(image: Any, data: bytes, range_: tuple[float, float] | None) -> np.
         pixels = np.atleast_3d(image.convert(mode + "A" * image.has_transparency_data))
         if image.has_transparency_data:
             pixels, alpha = pixels[..., :-1], pixels[..., -1:]
-    if range_ and not is_deep and range_[1] <= 255:
+    if range_ and not is_deep and settings.stretches_8_bits:
         pixels = _to_8_bits(pixels, range_)
     return pixels if alpha is None else onto_white(np.dstack([pixels, alpha]))
 

@@ -51,6 +51,11 @@ class ImageSettings:
         """A baseline JPEG that needs no change is stored as it is, unless a quality was chosen."""
         return self.quality == 90
 
+    @property
+    def stretches_8_bits(self) -> bool:
+        """An 8-bit picture among deep ones keeps its scale. A stretched JPEG has no profile."""
+        return self.range is not None and self.range[1] <= 255
+
 
 def check_options(kind: str, given: Mapping[str, Any], allowed: Collection[str]) -> None:
     for name, value in given.items():

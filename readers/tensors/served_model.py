@@ -42,9 +42,7 @@ class ServedModel:
         self._transform = TensorTransform(dataset, manifest) if normalize else None
 
         known = features_of(manifest["features"])
-        if _takes_any_length(model, inputs, known):
-            inputs = {name: (None, None, *shape[2:]) for name, shape in inputs.items()}
-        self._inputs = inputs
+        self._inputs, self._any_length = inputs, _takes_any_length(model, inputs, known)
         self.specs: dict[str, Any] = {}
         """What a caller sends."""
         for name in sorted({"audio" if name == "log_mel" else name for name in stored}):
@@ -70,7 +68,7 @@ class ServedModel:
         for name, shape in self._inputs.items():
             if name not in batch:
                 batch[name] = implied(name, batch[stored_feature(name, self.manifest)])
-            values[name] = _with_shape(name, batch[name], shape, checks_shapes)
+            values[name] = _with_shape(name, batch[name], shape, self._any_length, checks_shapes)
         listed = list(values.values())
         given = values if self._by_name else listed if listed[1:] else listed[0]
         return self.model(given, training=False)
@@ -90,7 +88,7 @@ class ServedModel:
             if parse_options({"image_size": asked}).image_size != tuple(size):
                 raise OptionError(f"The model takes images of {size}, but image_size is {asked}.")
         name = next((name for name in ("audio", "log_mel") if self._inputs.get(name)), None)
-        if name is None or not (steps := self._inputs[name][1]):
+        if name is None or self._any_length or not (steps := self._inputs[name][1]):
             return settled
         audio, mel = self.manifest["features"]["audio"], self._mel if name == "log_mel" else None
         if not (rate_hz := audio.get("sample_rate_hz")):
@@ -183,18 +181,19 @@ def _raw_specs(name: str, feature: Feature, model_shape: Any) -> dict[str, Any]:
     return specs
 
 
-def _with_shape(name: str, values: Any, shape: Any, is_checked: bool) -> Any:
+def _with_shape(name: str, values: Any, shape: Any, any_length: bool, is_checked: bool) -> Any:
     """Layers such as Flatten need to know the sizes that the model was made for."""
     if shape is None:
         return values
     if len(shape) == values.shape.rank + 1 and shape[-1] == 1:
         values = values[..., None]
-    if not values.shape.is_compatible_with(shape):
+    taken = (None, None, *shape[2:]) if any_length else shape
+    if not values.shape.is_compatible_with(taken):
         raise OptionError(
             f"The model takes shape {shape}, but {name} has shape {values.shape}. "
             "Pass the feature that it was trained on as `features`."
         )
     if is_checked:
-        return tf.ensure_shape(values, shape)
-    values.set_shape(shape)
+        return tf.ensure_shape(values, taken)
+    values.set_shape(taken)
     return values

@@ -20,13 +20,13 @@ def prepare_image(file: File, settings: ImageSettings) -> Any:
     """uint8 [1, height, width, channels]."""
     is_jpeg = file.has(0, b"\xff\xd8\xff")
     is_known = is_jpeg | file.has(0, b"\x89PNG\r\n\x1a\n")
-    with file.require(is_known, "is not a JPEG or PNG. Send a file's bytes, and convert others"):
+    with file.require(is_known, "is not a JPEG or PNG. Send its bytes, and convert other formats"):
         header = tf.cond(is_jpeg, lambda: jpeg_header(file), lambda: png_header(file))
     with file.require(header.pixels <= MAX_PIXELS, f"has over {MAX_PIXELS:,} pixels. Shrink it"):
         source = tf.cond(
             is_jpeg,
-            lambda: _in_range(_decode_jpeg(file.data, 3), settings.range),
-            lambda: _decode_png(file, header.has_alpha, settings.range),
+            lambda: _in_range(_decode_jpeg(file.data, 3), settings),
+            lambda: _decode_png(file, header.has_alpha, settings),
         )
     orientation = exif_orientation(File(header.exif, file.position))
     upright = _turn_upright(source, orientation)
@@ -39,7 +39,8 @@ def prepare_image(file: File, settings: ImageSettings) -> Any:
     )
     pixels = _resize(_centre(upright, taken), tf.minimum(scaled, taken), "area")
     pixels = tf.cast(_resize(pixels, scaled, "bilinear"), tf.float32)
-    pixels, is_converted = to_srgb(pixels, File(header.profile, file.position), header.is_grey)
+    profile = tf.where(is_jpeg & settings.stretches_8_bits, b"", header.profile)
+    pixels, is_converted = to_srgb(pixels, File(profile, file.position), header.is_grey)
     if settings.channels == 1:
         pixels = tf.round(tf.reduce_sum(pixels * GREY_WEIGHTS, axis=2, keepdims=True))
     stored = _centre(tf.cast(pixels, tf.uint8), final)
@@ -48,7 +49,7 @@ def prepare_image(file: File, settings: ImageSettings) -> Any:
         is_kept = header.is_baseline & (header.is_grey == (settings.channels == 1))
         is_kept &= tf.reduce_all(tf.stack([scaled, final]) == tf.shape(source)[:2])
         is_kept &= (orientation == 1) & ~is_converted
-        is_kept &= settings.keeps_plain_jpegs and not settings.range
+        is_kept &= settings.keeps_plain_jpegs and not settings.stretches_8_bits
         is_encoded = (is_jpeg | (settings.encoding == "jpeg")) & ~is_kept
         exact = stored
         stored = tf.cond(is_encoded, lambda: _through_jpeg(exact, settings), lambda: exact)
@@ -59,15 +60,15 @@ def _decode_jpeg(data: Any, channels: int) -> Any:
     return tf.io.decode_jpeg(data, channels, dct_method="INTEGER_ACCURATE")
 
 
-def _decode_png(file: File, has_alpha: Any, range_: tuple[float, float] | None) -> Any:
+def _decode_png(file: File, has_alpha: Any, settings: ImageSettings) -> Any:
     def deep() -> Any:
         values = tf.io.decode_png(file.data, 4, tf.uint16)
-        parts = _to_8_bits(values[..., :3], range_ or (0, 65535))
+        parts = _to_8_bits(values[..., :3], settings.range or (0, 65535))
         return parts, _to_8_bits(values[..., 3:], (0, 65535))
 
     def shallow() -> Any:
         values = tf.io.decode_png(file.data, 4)
-        return _in_range(values[..., :3], range_), values[..., 3:]
+        return _in_range(values[..., :3], settings), values[..., 3:]
 
     def onto_white() -> Any:
         ink = tf.cast(255 - colours, tf.uint16) * tf.cast(alpha, tf.uint16)
@@ -78,9 +79,8 @@ def _decode_png(file: File, has_alpha: Any, range_: tuple[float, float] | None) 
     return tf.cond(has_alpha, onto_white, lambda: colours)
 
 
-def _in_range(pixels: Any, range_: tuple[float, float] | None) -> Any:
-    """An 8-bit picture among deep ones is on its own scale."""
-    return _to_8_bits(pixels, range_) if range_ and range_[1] <= 255 else pixels
+def _in_range(pixels: Any, settings: Any) -> Any:
+    return _to_8_bits(pixels, settings.range) if settings.stretches_8_bits else pixels
 
 
 def _to_8_bits(values: Any, range_: tuple[float, float]) -> Any:

@@ -17,7 +17,7 @@ _UNKNOWN_SIZE = (1 << 31) - 0x10000
 def decode_wav(file: File) -> tuple[Any, Any]:
     """float32 [frames, channels], and the rate."""
     is_wav = file.has(0, b"RIFF", b"RIFX", b"RF64", b"BW64") & file.has(8, b"WAVE")
-    with file.require(is_wav, "is not a WAV. Send a file's bytes, and convert other formats"):
+    with file.require(is_wav, "is not a WAV. Send its bytes, not its path, and convert others"):
         is_big = file.has(0, b"RIFX")
         fmt, start = (_find_chunk(file, name, is_big) for name in (b"fmt ", b"data"))
     with file.require((fmt > 0) & (start > 0), "is cut short or damaged within its header"):

@@ -37,7 +37,8 @@ def graph(name, **options):
 
 def endpoint(data, model, normalize=True, features=None, **options):
     served = ServedModel(data._folder, data.manifest, model, features, normalize)
-    return tf.function(file_endpoint(served, served.settle(options)), autograph=False)
+    signature = [tf.TensorSpec([None], tf.string)]
+    return tf.function(file_endpoint(served, served.settle(options)), signature)
 
 
 def classifier(shape, outputs=3, activation=None):
@@ -61,7 +62,11 @@ def test_telephone_codecs_give_libsndfiles_samples(subtype):
 
 @pytest.mark.parametrize(
     ("name", "options"),
-    [("short_side", {"image_size": 24, "crop": "pad"}), ("crop", {}), ("pad", {}), ("stretch", {})],
+    [
+        ("short_side", {"image_size": 24, "crop": "pad"}),
+        ("crop", {}),
+        *(pytest.param(name, {}, marks=pytest.mark.slow) for name in ("pad", "stretch")),
+    ],
 )
 def test_a_jpeg_or_png_becomes_the_delivered_image(name, options):
     data, files = built(name)
@@ -74,7 +79,7 @@ def test_what_cannot_be_taken_is_refused_with_its_cause():
     huge = png[:16] + (20000).to_bytes(4) * 2 + png[24:]
     for name, file, message in [
         ("clips", b"", "is not a WAV"),
-        ("clips", b"clips/yes.wav", "is not a WAV. Send a file's bytes"),
+        ("clips", b"clips/yes.wav", "is not a WAV. Send its bytes"),
         ("clips", by_libsndfile(tones(0.1), container="FLAC"), "is not a WAV"),
         ("clips", by_libsndfile(tones(0.1), subtype="IMA_ADPCM"), "is a compressed WAV"),
         ("clips", wav[:30], "is cut short or damaged within its header"),
@@ -112,6 +117,7 @@ def test_a_saved_model_answers_each_clip_as_keras_does_alone(tmp_path):
         saved.serve_file([files[0], b"text"])
 
 
+@pytest.mark.slow
 def test_a_saved_model_takes_its_size_from_the_model_and_imagenets_numbers(tmp_path):
     data, files = built("short_side")
     model = keras.Sequential([keras.Input((20, 28, 3)), layers.Identity()])
@@ -123,6 +129,7 @@ def test_a_saved_model_takes_its_size_from_the_model_and_imagenets_numbers(tmp_p
     np.testing.assert_allclose(answers["scores"], expected, atol=0.02)
 
 
+@pytest.mark.slow
 def test_the_scores_of_a_recordings_windows_are_averaged():
     data, files = built("windows")
     model = keras.Sequential([keras.Input((640,)), layers.Dense(3)])
@@ -133,7 +140,7 @@ def test_the_scores_of_a_recordings_windows_are_averaged():
 
 def test_a_model_of_one_length_gets_that_much_of_each_clip():
     data, files = built("clips")
-    model = keras.Sequential([keras.Input((160,)), layers.Identity()])
+    model = keras.Model(inputs := keras.Input((160,)), layers.Identity()(inputs))
     scores = endpoint(data, model, False, "audio")(files[:1])["scores"]
     assert np.array_equal(scores[0], tones(0.21)[1600:1760, 0] / 32768)
     with pytest.raises(OptionError, match=r"takes 0\.01 s of audio, but duration_s is 1"):

@@ -9,6 +9,7 @@ from readers import OptionError
 from tests.readers.deploying import built, stored
 
 layers = keras.layers
+pytestmark = pytest.mark.filterwarnings("ignore:.*tf.lite.Interpreter is deprecated")
 
 
 def runner(path):
@@ -31,6 +32,7 @@ def test_samples_of_any_length_give_kerass_scores(tmp_path):
         assert appended.read("labels.txt") == b"cat\ndog\nowl\n"
 
 
+@pytest.mark.slow
 def test_pixels_give_kerass_scores(tmp_path):
     data = built("crop")[0]
     body = [layers.Conv2D(4, 3), layers.BatchNormalization(), layers.GlobalMaxPooling2D()]

@@ -8,6 +8,7 @@ from readers.io import Folder
 from readers.log_mel import LogMel
 from readers.tensors.serving import export_model, front_end
 
+pytestmark = pytest.mark.filterwarnings("ignore:.* has no serve_file")
 MEL = {"type": "log_mel", "sample_rate_hz": 8000, "bins": 8, "frame_ms": 20, "hop_ms": 5}
 AUDIO = {
     "kind": "audio",
