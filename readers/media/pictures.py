@@ -1,9 +1,9 @@
 """The size, place and orientation that a picture is stored in, and what becomes of transparency."""
 
 import struct
-from dataclasses import dataclass
+from collections.abc import Sequence
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,8 +16,7 @@ _NUMBERS = SimpleNamespace(
 )
 
 
-@dataclass(slots=True)
-class Geometry:
+class Sizes(NamedTuple):
     """Three upright sizes: a centred part of the source is scaled, then cropped or padded."""
 
     taken_px: Size
@@ -25,7 +24,7 @@ class Geometry:
     final_px: Size
 
 
-def plan_geometry(source_px: Any, spec: Any, xp: Any = _NUMBERS) -> Geometry:
+def plan_sizes(source_px: Any, spec: Any, xp: Any = _NUMBERS) -> Sizes:
     """`spec` has the recipe's `short_side_px`, `size_px` and `fit`.
 
     With TensorFlow as `xp`, the sides are float64 tensors.
@@ -39,34 +38,40 @@ def plan_geometry(source_px: Any, spec: Any, xp: Any = _NUMBERS) -> Geometry:
         short = xp.minimum(height, width)
         factor = xp.minimum(spec.short_side_px / short, 1) if spec.short_side_px else 1
         size = whole(height * factor, width * factor)
-        return Geometry(source_px, size, size)
+        return Sizes(source_px, size, size)
     final = spec.size_px[0], spec.size_px[1]
     factors = final[0] / height, final[1] / width
     if spec.fit == "stretch":
-        return Geometry(source_px, final, final)
+        return Sizes(source_px, final, final)
     factor = xp.minimum(*factors) if spec.fit == "pad" else xp.maximum(*factors)
     scaled = whole(height * factor, width * factor)
     if spec.fit == "pad":
-        return Geometry(source_px, scaled, final)
+        return Sizes(source_px, scaled, final)
 
     def choose(shrinking: Any, enlarging: Any) -> Any:
         return tuple(xp.where(factor <= 1, shrinking[axis], enlarging[axis]) for axis in (0, 1))
 
     # Where it grows, cropping comes first, because a thin strip would be enlarged to gigabytes.
     taken = whole(final[0] / factor, final[1] / factor)
-    return Geometry(choose(source_px, taken), choose(scaled, final), final)
+    return Sizes(choose(source_px, taken), choose(scaled, final), final)
 
 
-def centre(pixels: np.ndarray, size_px: Size, fill: int) -> np.ndarray:
+def centre(pixels: np.ndarray, size_px: Size, fill: int, grid_px: int = 1) -> np.ndarray:
     """Crops or pads evenly on all sides."""
     if pixels.shape[:2] == size_px:
         return pixels
-    top, left = (max(0, pixels.shape[axis] - size_px[axis]) // 2 for axis in (0, 1))
+    shift = centring(pixels.shape[:2], size_px, grid_px)
+    (top, left), (down, right) = np.maximum(-shift, 0), np.maximum(shift, 0)
     pixels = pixels[top : top + size_px[0], left : left + size_px[1]]
     result = np.full(size_px + pixels.shape[2:], fill, pixels.dtype)
-    top, left = ((size_px[axis] - pixels.shape[axis]) // 2 for axis in (0, 1))
-    result[top : top + pixels.shape[0], left : left + pixels.shape[1]] = pixels
+    result[down : down + pixels.shape[0], right : right + pixels.shape[1]] = pixels
     return result
+
+
+def centring(from_px: Sequence[int], to_px: Size, grid_px: int) -> np.ndarray:
+    """How far down and to the right a picture moves."""
+    spare = np.subtract(to_px, from_px)
+    return np.sign(spare) * (abs(spare) // (2 * grid_px) * grid_px)
 
 
 def onto_white(pixels: np.ndarray) -> np.ndarray:

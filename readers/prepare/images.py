@@ -11,7 +11,7 @@ import simplejpeg
 from PIL import Image, ImageCms
 
 from ..errors import Rejected
-from ..media.pictures import MAX_PIXELS, centre, exif_orientation, onto_white, plan_geometry
+from ..media.pictures import MAX_PIXELS, centre, exif_orientation, onto_white, plan_sizes
 from ..ops.crops import DRAWS, MAX_PLAIN_SHRINK, draw_crops
 from .settings import ImageSettings
 
@@ -33,10 +33,10 @@ def prepare_image(data: bytes, settings: ImageSettings) -> np.ndarray:
         pixels = pixels.swapaxes(0, 1) if orientation > 4 else pixels
         pixels = np.flip(pixels, ((), (1,), (0, 1), (0,))[(orientation - 1) % 4])
 
-    geometry = plan_geometry(pixels.shape[:2], settings)
-    pixels = centre(pixels, geometry.taken_px, 0)
-    pixels = _resize(pixels, np.minimum(geometry.scaled_px, pixels.shape[:2]).tolist(), "area")
-    pixels = _resize(pixels, geometry.scaled_px, "plain")
+    sizes = plan_sizes(pixels.shape[:2], settings)
+    pixels = centre(pixels, sizes.taken_px, 0)
+    pixels = _resize(pixels, np.minimum(sizes.scaled_px, pixels.shape[:2]).tolist(), "area")
+    pixels = _resize(pixels, sizes.scaled_px, "plain")
     is_from_jpeg = image.format in ("JPEG", "MPO")
     if image.mode not in ("CMYK", "LAB") and not (is_from_jpeg and settings.stretches_8_bits):
         pixels = _to_srgb(pixels, image.info.get("icc_profile"))
@@ -44,7 +44,7 @@ def prepare_image(data: bytes, settings: ImageSettings) -> np.ndarray:
         pixels = pixels.repeat(3, axis=2)
     elif pixels.shape[2] > settings.channels:
         pixels = np.rint(pixels @ GREY_WEIGHTS).astype(np.uint8)[..., None]
-    pixels = centre(pixels, geometry.final_px, 0)
+    pixels = centre(pixels, sizes.final_px, 0)
 
     is_plain = is_from_jpeg and image.mode != "CMYK" and not settings.stretches_8_bits
     is_kept = is_plain and pixels is source and "progressive" not in image.info

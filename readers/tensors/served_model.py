@@ -88,7 +88,9 @@ class ServedModel:
             if parse_options({"image_size": asked}).image_size != tuple(size):
                 raise OptionError(f"The model takes images of {size}, but image_size is {asked}.")
         name = next((name for name in ("audio", "log_mel") if self._inputs.get(name)), None)
-        if name is None or self._any_length or not (steps := self._inputs[name][1]):
+        # A model that was built by its first batch has that batch's size, and its chance length.
+        is_chance = self._any_length and self.model.inputs[0].shape[0] is not None
+        if name is None or is_chance or not (steps := self._inputs[name][1]):
             return settled
         audio, mel = self.manifest["features"]["audio"], self._mel if name == "log_mel" else None
         if not (rate_hz := audio.get("sample_rate_hz")):
@@ -97,6 +99,8 @@ class ServedModel:
         frames = round(asked * rate_hz) if asked else audio.get("frames") or 0
         if not frames or (mel.frame_count(frames) if mel else frames) != steps:
             frames = (steps - 1) * mel.hop_samples + mel.frame_samples if mel else steps
+            if asked and self._any_length:
+                return settled
             if asked:
                 raise OptionError(
                     f"The model takes {frames / rate_hz:g} s of audio, but duration_s is {asked:g}."

@@ -45,7 +45,8 @@ def train(data: Dataset, epochs: int, seed: int, reader_options: dict[str, Any])
 def by_saved_model(folder: Path, files: list[Path]) -> tuple[Any, list[str]]:
     import tensorflow as tf
 
-    answers = tf.saved_model.load(folder).serve_file([file.read_bytes() for file in files])
+    served = tf.saved_model.load(folder)
+    answers = served.serve_file([file.read_bytes() for file in files])
     return answers["scores"].numpy(), [name.decode() for name in answers["label"].numpy()]
 
 

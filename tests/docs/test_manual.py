@@ -76,7 +76,7 @@ def test_the_commands_run(page, place):
 @pytest.mark.slow
 @pytest.mark.parametrize("page", pages_with(lambda page: blocks(page, "python")))
 def test_the_snippets_run(page, place):
-    if page == "transform.md":
+    if page == "deploying.md":
         quick_build(place / "clips", place / "out", {"audio": {"log_mel": {}}}, transform=True)
     elif "open_dataset(" in "".join(blocks(page, "python")):
         quick_build(place / "photos", place / "out")

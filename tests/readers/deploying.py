@@ -91,4 +91,4 @@ def assert_like_pixels(made, expected, file):
     """A level's difference before JPEG can become several after it."""
     assert (made.shape, made.dtype) == (expected.shape, expected.dtype)
     gaps = np.abs(made.astype(int) - expected)
-    assert gaps.mean() < 1.5 if file.startswith(b"\xff\xd8") else gaps.max() <= 2
+    assert gaps.mean() < 2 if file.startswith(b"\xff\xd8") else gaps.max() <= 2

@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from ...media.pictures import MAX_PIXELS, plan_geometry
+from ...media.pictures import MAX_PIXELS, plan_sizes
 from ...ops.crops import DRAWS, MAX_PLAIN_SHRINK, draw_crops
 from ...prepare.images import GREY_WEIGHTS
 from ...prepare.settings import ImageSettings
@@ -32,11 +32,8 @@ def prepare_image(file: File, settings: ImageSettings) -> Any:
     upright = _turn_upright(source, orientation)
 
     sides = tf.unstack(tf.cast(tf.shape(upright)[:2], tf.float64))
-    geometry = plan_geometry(sides, settings, _TENSORS)
-    taken, scaled, final = (
-        tf.cast(tf.stack(size), tf.int32)
-        for size in (geometry.taken_px, geometry.scaled_px, geometry.final_px)
-    )
+    sizes = plan_sizes(sides, settings, _TENSORS)
+    taken, scaled, final = (tf.cast(tf.stack(size), tf.int32) for size in sizes)
     pixels = _resize(_centre(upright, taken), tf.minimum(scaled, taken), "area")
     pixels = tf.cast(_resize(pixels, scaled, "bilinear"), tf.float32)
     profile = tf.where(is_jpeg & settings.stretches_8_bits, b"", header.profile)

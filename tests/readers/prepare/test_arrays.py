@@ -120,7 +120,7 @@ def test_a_file_that_cannot_be_prepared_is_named_with_the_cause(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("kind", "taken"), [("audio", (78, 35)), ("image", (114, 67))])
+@pytest.mark.parametrize(("kind", "taken"), [("audio", (78, 35)), ("image", (114, 66))])
 def test_every_public_format_is_prepared_as_built_or_refused(shared_data, tmp_path, kind, taken):
     import keras
     import tensorflow as tf

@@ -58,7 +58,7 @@ def test_a_recurrent_model_converts_at_a_fixed_length(tmp_path):
 
 @pytest.mark.slow
 def test_an_operation_that_is_not_built_in_is_named(tmp_path):
-    model = keras.Sequential([keras.Input((40, 56, 3)), layers.Lambda(tf.math.lgamma)])
-    with pytest.raises(OptionError, match="no built-in Lgamma"):
+    model = keras.Sequential([keras.Input((40, 56, 3)), layers.Lambda(tf.math.bessel_i0e)])
+    with pytest.raises(OptionError, match="no built-in BesselI0e"):
         built("crop")[0].export_model(model, tmp_path / "model.tflite")
     assert not list(tmp_path.iterdir())
