@@ -145,7 +145,7 @@ def test_a_model_of_one_length_gets_that_much_of_each_clip():
     assert np.array_equal(scores[0], tones(0.21)[1600:1760, 0] / 32768)
     model = keras.Sequential([keras.Input((160,)), layers.Identity()])
     assert endpoint(data, model, False, "audio")(files[:1])["scores"].shape == (1, 160)
-    model = keras.Sequential([keras.Input((160,)), layers.Dense(1)])
+    model = keras.Model(inputs, layers.Dense(1)(inputs))
     with pytest.raises(OptionError, match=r"takes 0\.01 s of audio, but duration_s is 1"):
         endpoint(data, model, False, "audio", duration_s=1)
 
