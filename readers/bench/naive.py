@@ -8,7 +8,6 @@ from typing import Any
 
 import tensorflow as tf
 
-from ..format.features import Feature
 from ..format.shards import stream_records
 from ..request import Request
 from ..tensors.gcs import tensorflow_reads
@@ -70,41 +69,46 @@ class Naive:
             "labels": tf.io.FixedLenSequenceFeature([], tf.int64, allow_missing=True),
         }
         media = tf.io.FixedLenFeature([], tf.string)
-        specs = {name: known.get(name, media) for name in self._request.features}
-        if "image" in specs:
+        for name, feature in self._request.annotations.items():
+            known[name] = tf.io.FixedLenSequenceFeature(feature.frame, feature.dtype, True)
+        specs = {
+            f.key or name: known.get(name, media) for name, f in self._request.features.items()
+        }
+        if self._request.pictures:
             specs["image_shape"] = tf.io.FixedLenFeature([3], tf.int64)
         return tf.io.parse_single_example(record, specs)
 
     def _decode(self, parsed: dict[str, Any]) -> dict[str, Any]:
         example = {}
         for name, feature in self._request.features.items():
-            value = parsed[name]
+            value = parsed[feature.key or name]
             if feature.form == "sequence":
                 value = tf.cast(tf.io.decode_raw(value, feature.dtype), tf.float32)
                 value = value / 32768 if feature.dtype == "int16" else value
                 value = tf.reshape(value, [-1, *feature.frame]) if feature.frame else value
             elif feature.form == "picture" and feature.holds_classes:
                 value = tf.io.decode_png(value, 1, tf.as_dtype(feature.dtype))
-                value = tf.image.resize(tf.cast(value, tf.int32), self._size, "nearest")[..., 0]
+                size = self._request.image_size
+                value = tf.image.resize(tf.cast(value, tf.int32), size, "nearest")[..., 0]
             elif feature.form == "picture":
-                value = self._image(value, parsed["image_shape"], feature)
+                value = self._image(value, feature.scaled(parsed["image_shape"]), name)
+            elif feature.geometry == "corners":
+                factors = self._request.image_size / tf.cast(parsed["image_shape"][:2], tf.float32)
+                value = value * tf.tile(factors[::-1], [2])
             elif feature.form == "set":
                 hot = tf.one_hot(value, len(self._request.manifest["classes"]))
                 value = tf.reduce_sum(hot, axis=0)
             example[name] = value
         return example
 
-    @property
-    def _size(self) -> tuple[int, int]:
-        return self._request.image_size
-
-    def _image(self, data: Any, shape: Any, feature: Feature) -> Any:
-        channels = feature.channels
+    def _image(self, data: Any, shape: Any, name: str) -> Any:
+        feature, size = self._request.features[name], self._request.picture_size(name)
+        channels, dtype = feature.channels, tf.as_dtype(feature.dtype)
         if feature.is_raw:
-            pixels = tf.reshape(tf.io.decode_raw(data, tf.uint8), [shape[0], shape[1], channels])
+            pixels = tf.reshape(tf.io.decode_raw(data, dtype), [shape[0], shape[1], channels])
         else:
             pixels = tf.io.decode_image(data, channels, expand_animations=False)
-        sides, wanted = tf.shape(pixels)[:2], tf.constant(self._size)
+        sides, wanted = tf.shape(pixels)[:2], tf.constant(size)
         if self._request.options.crop == "none":
             covering = wanted
         else:
@@ -113,12 +117,12 @@ class Naive:
         pixels = tf.cond(
             tf.reduce_all(covering == sides),
             lambda: pixels,
-            lambda: tf.cast(tf.image.resize(pixels, covering) + 0.5, tf.uint8),
+            lambda: tf.cast(tf.image.resize(pixels, covering) + 0.5 * dtype.is_integer, dtype),
         )
         top, left = tf.unstack((covering - wanted) // 2)
-        return tf.slice(pixels, [top, left, 0], [*self._size, channels])
+        return tf.slice(pixels, [top, left, 0], [*size, channels])
 
     def _batch(self, examples: Any) -> Any:
-        if None in self._request.fixed_lengths.values():
+        if self._request.annotations or None in self._request.fixed_lengths.values():
             return examples.padded_batch(self._batch_size)
         return examples.batch(self._batch_size)

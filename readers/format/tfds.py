@@ -41,7 +41,8 @@ def _describe(feature: Feature, class_count: int) -> dict[str, Any]:
     if feature.form == "picture":
         return _image(feature.dtype, feature.channels)
     if feature.is_packed:
-        return _tensor(feature.dtype, [feature.length or -1, *feature.frame], "bytes")
+        dtype = feature.dtype.replace("uint32", "int32")  # TensorFlow decodes no uint32.
+        return _tensor(dtype, [feature.length or -1, *feature.frame], "bytes")
     item = _tensor(feature.dtype, [*feature.frame])
     if feature.holds_classes:
         item = {

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import google_crc32c
 import numpy as np
+import pytest
 import tensorflow as tf
 from PIL import Image
 
@@ -20,6 +21,10 @@ _FOLDER = tempfile.TemporaryDirectory(prefix="shardwright-annotated-")
 CLASSES = list("abcdef")
 COLOURS = np.array([[255, 0, 0], [0, 255, 0], [0, 0, 255], [255, 255, 0], [0, 255, 255], [255] * 3])
 FACES = ["interleave", "indexed", "numpy", "examples"]
+# Tracing takes most of a test's time, and indexed order fills its batches as "numpy" does.
+EACH_FACE = pytest.mark.parametrize(
+    "face", [pytest.param(face, marks=[pytest.mark.slow] * (face == "indexed")) for face in FACES]
+)
 SCENE_FEATURES = {
     "image": {"type": "image", "formats": ["png"], "channels": 3},
     "image_shape": {"type": "shape"},

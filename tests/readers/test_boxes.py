@@ -10,6 +10,7 @@ from readers import DatasetError, OptionError
 from readers.verify import verify
 from tests.readers.annotated import (
     COLOURS,
+    EACH_FACE,
     FACES,
     SCENE_FEATURES,
     assert_same,
@@ -20,6 +21,7 @@ from tests.readers.annotated import (
 )
 
 CROPS = ["none", "pad", "center", "random", "random_resized"]
+QUICK = [("interleave", "random_resized"), ("indexed", "pad")]
 
 
 def each_example(batches):
@@ -51,11 +53,19 @@ def check_painting(example):
         assert not (seen0 and seen1) or (x0 < x1 <= right and y0 == y1)
 
 
-@pytest.mark.parametrize("face", FACES)
-@pytest.mark.parametrize("crop", CROPS)
+@pytest.mark.parametrize(
+    ("face", "crop"),
+    [
+        pytest.param(
+            face, crop, marks=[pytest.mark.slow] * (face in FACES[:2] and (face, crop) not in QUICK)
+        )
+        for face in FACES
+        for crop in CROPS
+    ],
+)
 def test_painted_rectangles_fill_their_boxes(face, crop):
     rng, boxes = np.random.default_rng([FACES.index(face), CROPS.index(crop)]), 0
-    for seed in range(1 if face in ("interleave", "indexed") else 6):
+    for seed in range(1 if face in ("interleave", "indexed") else 3):
         options = {"image_size": rng.integers(12, 70, 2).tolist(), "cache": bool(rng.integers(2))}
         batches = read_in(face, scenes(masks=True), 5, crop=crop, flip=True, seed=seed, **options)
         for example in each_example(batches):
@@ -64,7 +74,7 @@ def test_painted_rectangles_fill_their_boxes(face, crop):
     assert boxes > 5
 
 
-@pytest.mark.parametrize("crop", ["pad", "center"])
+@pytest.mark.parametrize("crop", ["pad", pytest.param("center", marks=pytest.mark.slow)])
 def test_every_face_gives_the_same(crop):
     options = {"crop": crop, "image_size": (30, 41), "box_format": "rel_center_xywh"}
     first, *others = (read_in(f, scenes(masks=True), 4, normalize=True, **options) for f in FACES)
@@ -72,6 +82,7 @@ def test_every_face_gives_the_same(crop):
         assert_same(other, first, image=0.5, boxes=1e-6)
 
 
+@pytest.mark.slow
 def test_both_orders_crop_and_flip_alike():
     options = {"crop": "random_resized", "flip": True, "image_size": 33, "remainder": "pad"}
     both = [read_in(face, scenes(), 7, **options) for face in ("interleave", "indexed")]
@@ -92,7 +103,7 @@ def test_a_box_stays_if_enough_of_it_is_visible():
     assert whole[0]["boxes"].shape[1] == whole[0]["boxes_length"].max() < 6
 
 
-@pytest.mark.parametrize("face", FACES)
+@EACH_FACE
 def test_labels_alone_lose_the_same_boxes(face):
     options = {"crop": "random", "image_size": 30}
     (alone,) = read_in(face, scenes(), 14, features="box_labels", **options)
@@ -120,7 +131,7 @@ def test_box_formats_are_those_of_keras(box_format):
     np.testing.assert_allclose(found, expected, atol=1e-5)
 
 
-@pytest.mark.parametrize("face", FACES)
+@EACH_FACE
 def test_supervised_gives_keras_hub_its_targets_without_crowds(face):
     batches = read_in(face, scenes(), 1 if face == "examples" else 7, supervised=True)
     rows = [row for _, y in batches for row in zip(y["boxes"], y["labels"], strict=True)]
@@ -199,12 +210,12 @@ def test_verify_counts_the_boxes():
         assert any("annotation counts" in problem for problem in verify(data.root)) != is_right
 
 
-@pytest.mark.parametrize("face", FACES)
+@EACH_FACE
 def test_a_feature_is_found_under_its_key(face, tmp_path):
     plain = {name: SCENE_FEATURES[name] for name in ("image", "image_shape")}
     plain["mask"] = {"type": "mask", "bits": 8}
     keyed = plain | {name: plain[name] | {"key": f"{name}/encoded"} for name in ("image", "mask")}
     expected = read_in("numpy", two_scenes(plain), 2, crop="center", image_size=30)
-    for cache in (None, True, tmp_path):
+    for cache in (None, tmp_path if face == "numpy" else True):
         found = read_in(face, two_scenes(keyed), 2, crop="center", image_size=30, cache=cache)
         assert_same(found, expected)

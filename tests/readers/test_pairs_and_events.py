@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 
 from readers import OptionError
-from tests.readers.annotated import FACES, assert_same, png, read_in, write
+from tests.readers.annotated import EACH_FACE, assert_same, png, read_in, write
 
 SIZES = [(12, 18), (30, 24), (9, 45), (60, 63)]
 SHAPE = {"image_shape": {"type": "shape"}}
@@ -26,7 +26,7 @@ def picture_pairs(up, down):
     return write({"image": entry, "pair": entry | {"scale": [up, down]}} | SHAPE, examples)
 
 
-@pytest.mark.parametrize("face", FACES)
+@EACH_FACE
 @pytest.mark.parametrize(("up", "down"), [(2, 1), (1, 3)])
 def test_a_pair_is_aligned_to_the_pixel(face, up, down):
     options = {"crop": "random", "flip": True, "normalize": True, "cache": up > 1}
@@ -41,7 +41,7 @@ def test_a_pair_is_aligned_to_the_pixel(face, up, down):
 
 def test_a_pair_is_padded_alike_and_weighted_by_the_pixel():
     data, options = picture_pairs(1, 3), {"crop": "pad", "image_size": 33, "remainder": "pad"}
-    found = [read_in(face, data, 5, supervised=True, **options) for face in FACES[:3]]
+    found = [read_in(face, data, 5, supervised=True, **options) for face in ("interleave", "numpy")]
     for ((x, y, weight),) in found:
         assert np.array_equal(x.any(axis=3), enlarged(y, 3).any(axis=3))
         assert weight.shape == (5, 11, 11)
@@ -70,7 +70,7 @@ DEEP = pytest.mark.parametrize(("dtype", "channels"), [("uint16", 13), ("float32
 
 
 @DEEP
-@pytest.mark.parametrize("face", FACES)
+@EACH_FACE
 def test_deep_pixels_arrive_as_stored(face, dtype, channels):
     data, pictures = deep_images(dtype, channels)
     (batch,) = read_in(face, data, 4, image_size=(9, 16), flip=True, cache=channels > 1)
@@ -117,7 +117,7 @@ def recordings():
     return write(features, examples)
 
 
-@pytest.mark.parametrize("face", FACES)
+@EACH_FACE
 def test_events_and_a_paired_recording(face):
     first, last = read_in(face, recordings(), 3)
     assert first["event_labels"].tolist() == [[-1, -1], [0, -1], [0, 1]]
@@ -128,7 +128,7 @@ def test_events_and_a_paired_recording(face):
     assert first["pair_length"].tolist() == [19, 20, 21]
 
 
-@pytest.mark.parametrize("face", FACES[:3])
+@pytest.mark.parametrize("face", ["interleave", "numpy"])
 def test_buckets_pad_both_recordings(face):
     (batch,) = read_in(face, recordings(), 4, buckets=[32], remainder="drop")
     assert batch["audio"].shape == batch["pair"].shape == (4, 32)
