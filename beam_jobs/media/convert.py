@@ -52,7 +52,7 @@ def convert_file(inputs: Sequence[Input], recipe: Recipe) -> Outcomes:
                     yield index, _skip_other(item, head, file_format, recipe)
                 return
             outcomes: Outcomes
-            file_hash = _file_hash(head, file)
+            file_hash = hash_file(head, file)
             if recipe.source.kind not in (None, kind):
                 reason = f"{_A_FILE_OF[kind]}, in a dataset of kind {recipe.source.kind}"
                 outcomes = (
@@ -80,7 +80,7 @@ def convert_file(inputs: Sequence[Input], recipe: Recipe) -> Outcomes:
             yield index, Skipped("rejected", reason, kind)
 
 
-def _file_hash(head: bytes, file: BinaryIO) -> int:
+def hash_file(head: bytes, file: BinaryIO) -> int:
     """A file too large to be read whole is known by its size, its head and its middle."""
     size_bytes = file.seek(0, io.SEEK_END)
     if size_bytes > READ_WHOLE_BYTES:

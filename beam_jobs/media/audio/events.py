@@ -7,16 +7,13 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from beam_jobs.annotations import Event
+from beam_jobs.annotations import UNUSED, Event
 from beam_jobs.media.audio.cutter import Cutter
 from beam_jobs.media.audio.spans import bounds
 from beam_jobs.media.medium import Converted, Outcomes, Skipped
 from beam_jobs.model import Input
 from beam_jobs.recipe import Recipe
 from readers.ops.clip import ROUNDING_S, has_event
-
-UNUSED = "no example has enough of it"
-"""Why an event is dropped that has no fault of its own."""
 
 # Tables round their times, so one that ends with the recording may pass it by this much.
 _SLACK_S = 0.001

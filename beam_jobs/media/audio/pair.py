@@ -12,7 +12,7 @@ from beam_jobs.media.audio import wav
 from beam_jobs.media.audio.cutter import Cutter
 from beam_jobs.media.audio.decoders import open_recording
 from beam_jobs.media.audio.recording import Recording
-from beam_jobs.media.convert import _file_hash
+from beam_jobs.media.convert import hash_file
 from beam_jobs.media.medium import Converted
 from beam_jobs.media.sniff import HEAD_BYTES, KIND_OF_FORMAT, sniff_format
 from beam_jobs.members import open_file
@@ -86,7 +86,7 @@ def open_pair(item: Input, spec: sections.Audio) -> Iterator[Pair]:
             format_ = sniff_format(head := stack.enter_context(file).read(HEAD_BYTES))
             if KIND_OF_FORMAT.get(format_) != "audio":
                 raise Rejected("not audio in any known format" if head else "it has no bytes")
-            file_hash = _file_hash(head, file)
+            file_hash = hash_file(head, file)
             layout = wav.read_layout(file, head) if format_ == "wav" else None
             recording = open_recording(file, format_, layout)
 

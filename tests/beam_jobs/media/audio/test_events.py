@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 import soundfile
 
-from beam_jobs.annotations import Event
-from beam_jobs.media.audio.events import UNUSED
+from beam_jobs.annotations import UNUSED, Event
 from beam_jobs.media.convert import convert_file
 from beam_jobs.media.medium import Converted
 from beam_jobs.model import Input
 from beam_jobs.recipe import Recipe
 from tests.beam_jobs.media.making import by_ffmpeg, by_libsndfile, converted, outcomes, tones
+from tests.building import quick_build
 
 WAV = by_libsndfile(tones(10))
 # A FLAC that was written to a pipe states no length.
@@ -72,6 +72,23 @@ def test_ami_windows_equal_a_direct_computation(shared_data, window_s, hop_s, mi
         assert len(windows) > (30 - window_s) / hop_s
         for window in windows:
             assert sorted(events_of(window)) == computed(turns, window.fragment, min_overlap)
+
+
+def test_ami_is_built_with_the_labels_of_its_rttm(shared_data, tmp_path):
+    recipe = {"audio": {"window_s": 2}, "split": {"validation": 0.0, "test": 0.0}}
+    data = quick_build(shared_data / "ami", tmp_path / "out", recipe)
+    (batch,) = data.batches("train", 64, features=["source", "events", "event_labels", "labels"])
+    assert len(batch["source"]) == 30
+    for at, source in enumerate(batch["source"]):
+        name, _, fragment = (source.decode() if isinstance(source, bytes) else source).partition(
+            ".wav"
+        )
+        expected = computed(rttm_turns(shared_data / "ami", name), fragment, 0.5)
+        times = batch["events"][at].astype(float).round(4).tolist()
+        events = zip(batch["event_labels"][at], times, strict=True)
+        assert sorted((data.classes[id_], *span) for id_, span in events if id_ >= 0) == expected
+        labels = {data.classes[id_] for id_ in np.flatnonzero(batch["labels"][at])}
+        assert labels == {event[0] for event in expected}
 
 
 @either_file
