@@ -130,7 +130,7 @@ class Source:
     def _with_other_files(self, items: Iterable[Input]) -> Iterator[Input | Notice]:
         used = {self.part.file}
         for item in items:
-            used.update((item.path, item.mask_path, item.pair and item.pair.path))
+            used.update((item.path, item.mask_path, item.pair.path if item.pair else None))
             yield item
         used |= self.reader.fields.events.used
         left_out = []

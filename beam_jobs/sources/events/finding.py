@@ -10,7 +10,7 @@ from beam_jobs.errors import BuildError, Rejected, UsageError
 from beam_jobs.media.sniff import kind_of_name
 from beam_jobs.model import Notice
 from beam_jobs.recipe import Recipe
-from beam_jobs.sources.events.tables import UNNAMED_CLASS, EventTable, read_events
+from beam_jobs.sources.events.tables import UNNAMED_CLASS, EventTable, open_events, read_events
 from beam_jobs.sources.names import as_utf8, column_key, is_usual_split, quoted, stem_of
 from beam_jobs.sources.parts import Part
 from beam_jobs.sources.patterns import Exclusions
@@ -24,6 +24,7 @@ _OWN_TABLE = re.compile(
 )
 _FOLDER_OF_TABLES = re.compile(r".*(?:label|annot|event|rttm|selection|table|raven|meta).*", re.I)
 _SPEECH_COLUMNS = ("text", "word", "words", "sentence", "transcript", "transcription", "caption")
+_ENDINGS = (".txt", ".rttm", ".tsv", ".csv", ".lab", ".ann")
 _TRIED_TABLES = 12
 _TRIED_ROWS = 500
 
@@ -37,7 +38,7 @@ def find_events(wholes: Sequence[Part], recipe: Recipe, notices: list[Notice]) -
     is_asked = recipe.events != type(recipe.events)()
     if not is_asked and (source.rows_fn or columns.keep or "{label" in (source.pattern or "")):
         return None
-    found = {value: whole for whole in wholes if (value := _in_folder(whole, recipe))}
+    found = {value: whole for whole in wholes if (value := _in_folder(whole, recipe, notices))}
     is_one_file = any("{stem}" not in value for value in found)
     for value, whole in found.items():
         root = as_utf8(whole.root)
@@ -57,7 +58,7 @@ def find_events(wholes: Sequence[Part], recipe: Recipe, notices: list[Notice]) -
     return None
 
 
-def _in_folder(whole: Part, recipe: Recipe) -> str | None:
+def _in_folder(whole: Part, recipe: Recipe, notices: list[Notice]) -> str | None:
     exclusions = Exclusions(recipe.source.exclude)
     folders: dict[str, Names] = {}
     for folder, names in first_folders(whole, exclusions):
@@ -65,6 +66,12 @@ def _in_folder(whole: Part, recipe: Recipe) -> str | None:
         if folder and "image" in kinds and "audio" not in kinds and not recipe.source.kind:
             return None
         folders[folder] = names
+    texts = {
+        folder: [name for name in names.files if name.lower().endswith(_ENDINGS)]
+        for folder, names in folders.items()
+    }
+    if not any(texts.values()):
+        return None
     stems = {
         folder: own
         for folder, names in folders.items()
@@ -73,17 +80,24 @@ def _in_folder(whole: Part, recipe: Recipe) -> str | None:
     tables: dict[str, list[str]] = {}
     for folder in stems:
         for place, start in _places(folder, folders):
-            for name in folders[place].files:
+            for name in texts[place]:
                 match = _OWN_TABLE.fullmatch(name)
                 if match and match[1] in stems[folder] and not exclusions.reason(place + name):
                     tables.setdefault(f"{start}{{stem}}{match[2]}", []).append(place + name)
-    # Class folders stay classes, unless most of their recordings have tables.
-    classes = {folder.rstrip("/").rpartition("/")[2] for folder in stems}
-    has_classes = len([name for name in classes if name and not is_usual_split(name)]) > 1
-    fewest = sum(map(len, stems.values())) // 2 + 1 if has_classes else 1
-    for template, names in sorted(tables.items(), key=lambda pair: (-len(pair[1]), pair[0])):
-        if len(names) >= fewest and _are_labels(whole, names, recipe):
+    # Class folders stay classes unless most of their recordings have tables.
+    levels = ([name for name in folder.split("/") if not is_usual_split(name)] for folder in stems)
+    has_classes = len({names[0] for names in levels} - {""}) > 1
+    count = sum(map(len, stems.values()))
+    fewest = count // 2 + 1 if has_classes else count / 4
+    for template, own_tables in sorted(tables.items(), key=lambda pair: (-len(pair[1]), pair[0])):
+        if len(own_tables) >= fewest and _are_labels(whole, own_tables, recipe):
             return template
+        if len(own_tables) < fewest and _look_like_labels(whole, own_tables, recipe):
+            message = (
+                f"{as_utf8(whole.root)}: few recordings have a table of events, so none is read. "
+                f"To read them, set columns.events = {quoted(template)}."
+            )
+            notices.append(Notice("note", "events", message))
     if has_classes or not stems:
         return None
     return _one_for_all(whole, folders, set().union(*stems.values()), recipe)
@@ -111,10 +125,21 @@ def _tried(whole: Part, name: str, recipe: Recipe) -> EventTable | None:
     try:
         return None if file.problem else read_events(file, hints, recipe.events.label, _TRIED_ROWS)
     except UsageError:
-        # Only a table of events gets as far as the choice of its label.
+        # Only a table with times gets as far as the choice of its label.
+        table = open_events(file.path, hints)
+        if table and any(column_key(column) in _SPEECH_COLUMNS for column in table.columns):
+            return None
         raise
     except (Rejected, BuildError, OSError):
         return None
+
+
+def _look_like_labels(whole: Part, names: list[str], recipe: Recipe) -> bool:
+    """A table that will not be read must not stop the build."""
+    try:
+        return _are_labels(whole, names, recipe)
+    except UsageError:
+        return True
 
 
 def _are_labels(whole: Part, names: list[str], recipe: Recipe) -> bool:
@@ -153,11 +178,14 @@ def _one_for_all(
     return found[0] if stems & {*table.events, *map(stem_of, table.events)} else None
 
 
-def refuse_as_source(part: Part, recipe: Recipe, has_files: bool) -> None:
-    """A table of events lists no inputs. `has_files`: some column of it does name files."""
+def refuse_as_source(part: Part, recipe: Recipe, header: Sequence[str], has_files: bool) -> None:
+    """A table of events lists no inputs. One that names files may, unless it is a known kind."""
     columns, path = recipe.columns, part.file or ""
-    given = (columns.events, columns.label, columns.labels, columns.start_s, columns.path)
-    if recipe.source.rows_fn or (has_files and any(value is not None for value in given)):
+    if recipe.source.rows_fn or columns.path or columns.start_s:
+        return
+    is_settled = any(key is not None for key in (columns.events, columns.label, columns.labels))
+    is_known = {"eventlabel", "begintimes"} & set(map(column_key, header)) or path.endswith(".rttm")
+    if has_files and (is_settled or columns.keep or not is_known):
         return
     folder, name = posixpath.split(path)
     hints = Hints(encoding=recipe.source.encoding, files=part.files)
@@ -165,10 +193,7 @@ def refuse_as_source(part: Part, recipe: Recipe, has_files: bool) -> None:
         table = read_events(part.files.file(path, folder), hints, None, 20)
     except (Rejected, BuildError, OSError):
         return
-    if not (found := table.columns) or (table.problems and not any(table.events.values())):
-        return
-    is_dcase = column_key(found.label or "") == "eventlabel"
-    if has_files and not (is_dcase or found.selection or name.lower().endswith(".rttm")):
+    if not (found := table.columns) or not (is_known or any(table.events.values())):
         return
     own = None if found.recording else _OWN_TABLE.fullmatch(name)
     value = as_utf8(f"{folder}/{{stem}}{own[2]}" if own else path)

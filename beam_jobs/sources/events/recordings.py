@@ -118,13 +118,12 @@ class EventReader:
 
     def fill(self, item: Input, role: Role, row: Row, finder: Finder) -> None:
         cell = role.cell(row)
+        timeline: _Timeline | None = None
         if isinstance(cell, list | tuple):
             timeline = _Timeline(_event_of(value, item.origin) for value in cell)
         elif role.text(row) and (file := _find(role, row, finder)):
             self.used.add(file.path)
             timeline = self._timeline(item, self._open(file, role), role, finder)
-        else:
-            timeline = None
         if timeline is not None:
             item.events = timeline.within(item.start_s, item.end_s)
             return

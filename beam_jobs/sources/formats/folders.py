@@ -62,6 +62,8 @@ class Folders(Source):
 
     def _files(self) -> Iterator[Input]:
         part, reader = self.part, self.reader
+        # A licence is no row for rows_fn, and no recording that lacks its table.
+        takes_any_file = bool(reader.rows_fn or self.recipe.columns.events)
         # Files come folder by folder.
         folder, cells, in_junk, is_stray = None, {}, False, False
         for file in walk(part, reader.exclusions, self.notices):
@@ -73,9 +75,7 @@ class Folders(Source):
             if here and name in METADATA_NAMES and not reader.exclusions.reason(file.name):
                 message = f"{as_utf8(part.root)}: {_UNUSED_METADATA}"
                 self.notices.append(Notice("warning", "unused_table", message))
-            is_in_doubt = in_junk or is_junk(name) or is_stray or reader.rows_fn
-            # A licence is no recording that lacks its table.
-            is_in_doubt = is_in_doubt or self.recipe.columns.events
+            is_in_doubt = in_junk or is_junk(name) or is_stray or takes_any_file
             if is_in_doubt and (reason := reader.why_ignored(file)):
                 yield reader.unread(file, reason)
             elif is_stray:

@@ -72,7 +72,9 @@ class TableFile(Source):
     def check(self) -> Iterator[Notice]:
         name, roles, columns = as_utf8(self.path), self.reader.roles, self.table.columns
         if self.part.folder is None and self.part.format == "table":
-            refuse_as_source(self.part, self.recipe, "path" in roles.given and len(columns) > 1)
+            # A lone column is taken for the paths, whatever it holds.
+            has_files = "data" in columns or ("path" in roles.given and len(columns) > 1)
+            refuse_as_source(self.part, self.recipe, columns, has_files)
         if not self.head:
             raise BuildError(f"{name} has a header but no rows. Export it again.")
         check_list_of_labels(self, [row for _, row, _ in self.head], self._all_rows)

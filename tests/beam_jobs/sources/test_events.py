@@ -227,6 +227,7 @@ def test_tables_are_found_without_the_key(tmp_path, recording, table, is_zipped)
         [f"start,end,word\n0,1,{word}" for word in "aaaa"],
         ["0.01 220.5\n0.02 221.0"] * 4,
         ["", "", "", ""],
+        [f"start,end,speaker,text\n0,1,anna,{word}" for word in "abcd"],
         [AUDACITY],
     ],
 )
