@@ -202,6 +202,18 @@ class Measures:
     non_finite: int = 0
     """How many stored values are NaN or infinite. `sums` and `squares` take the mean for them."""
 
+    fingerprint: bytes | None = None
+    """What its near-duplicates are found by. Empty if it is too plain, and None if not taken."""
+    brightness: Float32 = 0.0
+    highlight: Float32 = 0.0
+    contrast: Float32 = 0.0
+    """The mean, the 99th percentile and the deviation of a picture's grey levels."""
+    sharpness: Float32 = 0.0
+    """Its finest detail, against its coarser detail."""
+    peak_db: Float32 = 0.0
+    clipped_share: Float32 = 0.0
+    """Of a clip's samples, those that lie flat at its extremes, whatever its level."""
+
 
 @dataclass(slots=True)
 class Row:
@@ -250,6 +262,7 @@ def row_schema() -> "pa.Schema":
     types: dict[Any, Any] = {
         bool: pa.bool_(),
         bytes: pa.binary(),
+        bytes | None: pa.binary(),
         str: pa.string(),
         int: pa.int64(),
         Int16: pa.int16(),

@@ -13,6 +13,7 @@ from beam_jobs.wording import counted
 
 if TYPE_CHECKING:
     import numpy as np
+    import pyarrow.compute as pc
 
     from beam_jobs.media.figure import Figure
 
@@ -128,12 +129,29 @@ class Medium(abc.ABC):
     def review(self, measured: Measured, normalization: Any, recipe: Recipe) -> Iterator[Notice]:
         """Tells what conversion lost, and of media that may spoil training."""
 
+    def find_flaws(self, column: Callable[[str], "np.ndarray"]) -> dict[str, "np.ndarray"]:
+        """By finding, such as "dark", a score for each example: 0 if it is sound, and up to 1.
+
+        `column` gives one of the `Measures` of all examples, since each is judged against the rest.
+        """
+        return {}
+
     @abc.abstractmethod
     def source_property(self, column: Callable[[str], Any]) -> tuple[str, Any, Callable[..., str]]:
         """One that may give the class away: its name, its values below 2**32, and one as text."""
 
     @abc.abstractmethod
     def draw(self, features: Features, recipe: Recipe) -> "Figure": ...
+
+
+def lacks_measures(recipe: Recipe) -> "pc.Expression":
+    """True for a row of an earlier build that must be decoded again to be checked like the rest."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    sought = pa.array([kind for kind in MEDIA if recipe._seeks_near_duplicates(kind)], pa.string())
+    unprinted = pc.field("fingerprint").is_null() & pc.field("kind").isin(sought)
+    return unprinted | pc.field("sharpness").is_null()
 
 
 @functools.cache

@@ -1,5 +1,6 @@
 """The recipe: all that decides a dataset, apart from its files."""
 
+import copy
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -75,10 +76,28 @@ class Recipe:
             del table["shards"]["keys"]
         return table
 
+    def _seeks_near_duplicates(self, kind: str | None) -> bool:
+        """Among images unless it is "off". Among audio only if the key is written, at any value."""
+        mode = self.source.near_duplicates
+        is_written = mode != "report" or "source.near_duplicates" in self._given
+        return mode != "off" and (is_written or kind == "image")
+
 
 def _written(table: Mapping[str, Any]) -> frozenset[str]:
     sections = {name: keys for name, keys in table.items() if isinstance(keys, Mapping)}
     return frozenset(f"{name}.{key}" for name, keys in sections.items() for key in keys)
+
+
+def as_asked(manifest: Mapping[str, Any]) -> dict[str, Any]:
+    """A dataset's recipe, without what a format supplied or what acts only when it is written."""
+    table = copy.deepcopy(manifest["recipe"])
+    for section, name in (key.split(".") for key in manifest.get("default_keys", ())):
+        table[section].pop(name, None)
+    # Every manifest's recipe has the key, and only its statistics show whether a search was made.
+    was_sought = "near_duplicates" in manifest.get("statistics", {})
+    if table["source"].get("near_duplicates") == "report" and not was_sought:
+        del table["source"]["near_duplicates"]
+    return table
 
 
 def with_defaults(recipe: Recipe, defaults: Mapping[str, Any]) -> tuple[Recipe, list[str]]:

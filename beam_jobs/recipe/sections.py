@@ -39,7 +39,7 @@ class Source:
     rows_fn: str | None = None
     classes: Annotated[tuple[str, ...] | None, _DISTINCT] = None
     duplicates: Literal["drop", "keep"] = "drop"
-    near_duplicates: Literal["report", "group", "off"] = "report"
+    near_duplicates: Literal["report", "group", "drop", "off"] = "report"
     max_rejected_fraction: Annotated[float, between(0, 1)] = 0.05
     fixes: str | None = None
 
