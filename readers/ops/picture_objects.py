@@ -1,5 +1,6 @@
 """The objects of one image, and how they follow a map of its pixels."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -69,13 +70,13 @@ class Objects:
         has_area = (stored[:, 2:] > stored[:, :2]).all(axis=1)
         return moved.only(has_area & (moved.visible >= self.min_visible - 1e-9))
 
-    def only(self, kept: np.ndarray) -> "Objects":
+    def only(self, kept: Any) -> "Objects":
         if kept.all():
             return self
         names = ("boxes", "labels", "crowd", "keypoints", "instances", "visible")
         arrays = {name: getattr(self, name) for name in names}
         arrays = {name: values[kept] for name, values in arrays.items() if np.ndim(values)}
-        outlines = self.outlines and [self.outlines[at] for at in np.flatnonzero(kept)]
+        outlines = self.outlines and list(itertools.compress(self.outlines, kept))
         return replace(self, outlines=outlines, **arrays)
 
     def _fitted(self) -> np.ndarray:

@@ -20,7 +20,7 @@ from readers import Dataset, open_dataset
 
 SIZE_PX, CELL_PX, BATCH = (192, 256), 8, 8
 READING = {"image_size": SIZE_PX, "box_format": "center_xywh", "normalize": True}
-_CELLS = np.dstack(np.mgrid[: SIZE_PX[0], : SIZE_PX[1]][::-1, ::CELL_PX, ::CELL_PX]) + CELL_PX / 2
+_CELLS = np.dstack(np.meshgrid(*(np.arange(CELL_PX / 2, side, CELL_PX) for side in SIZE_PX[::-1])))
 CENTRES = _CELLS.reshape(-1, 2).astype(np.float32)
 
 
@@ -72,7 +72,8 @@ def train(data: Dataset, epochs: int) -> Any:
 
 def score(model: Any, data: Dataset, split: str) -> tuple[float, float]:
     """The mean average precision at an overlap of 0.5, and over 0.5 to 0.95."""
-    truth, found = [], []
+    truth: list[dict[str, Any]] = []
+    found = []
     examples = data.examples(split, **(READING | {"box_format": "xywh"}))
     for image in range(len(examples)):
         example = examples[image]

@@ -107,7 +107,9 @@ class Placed:
             is_picture = geometry.fit_mask(np.ones(geometry.source_px, bool), False)
             mask[~is_picture] = recipe.mask.ignore_index
         areas = [(x2 - x1) * (y2 - y1) for x1, y1, x2, y2 in (each.box for each in instances)]
-        for place in sorted(np.flatnonzero(np.greater(areas, 0)), key=lambda at: -areas[at]):
+        for place in sorted(
+            np.flatnonzero(np.greater(areas, 0)).tolist(), key=lambda at: -areas[at]
+        ):
             if (label := instances[place].label) not in classes:
                 raise Rejected(f"its label {label!r} is not in source.classes")
             mask[self._stored_mask(place) > 0] = classes.index(label)

@@ -49,7 +49,7 @@ class Annotated(Source):
     keeps_unlisted_tests = True
 
     @classmethod
-    def defaults(cls, part: Part, recipe: Recipe) -> dict[str, Any]:  # type: ignore[override]
+    def defaults(cls, part: Part, recipe: Recipe) -> dict[str, Any]:
         return cls(part, recipe).own_defaults()
 
     def __init__(self, part: Part, recipe: Recipe) -> None:
