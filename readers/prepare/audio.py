@@ -36,7 +36,7 @@ def prepare_audio(data: bytes, settings: AudioSettings) -> np.ndarray:
         raise Rejected("empty: the file holds no samples")
     if samples.dtype.kind == "f":
         beyond = np.count_nonzero(np.abs(samples) > 1)
-        if 2 * beyond > max(np.count_nonzero(samples), 16):
+        if 2 * beyond > max(int(np.count_nonzero(samples)), 16):
             raise Rejected("most of its float samples lie beyond ±1. Divide them by full scale")
     if settings.channels == 1 < samples.shape[1]:
         samples = in_phase(samples)

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -18,6 +17,7 @@ from ..pictures import grid_px, settle_pictures
 _IMAGENET = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 _RECIPE_KEYS = "short_side_px", "size_px", "fit", "encoding", "quality", "range"
 _CROPS = "center", "none", "pad"
+_NUMBERS = int, float, np.integer, np.floating
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ def check_options(kind: str, given: Mapping[str, Any], allowed: Collection[str])
                 raise OptionError("duration_s applies to audio, and this dataset holds images.")
             if (
                 isinstance(value, bool)
-                or not isinstance(value, Real)
+                or not isinstance(value, _NUMBERS)
                 or not 0 < value <= MAX_CLIP_S
             ):
                 raise OptionError(f"duration_s should be 0 to {MAX_CLIP_S} seconds, not {value!r}.")
