@@ -210,7 +210,6 @@ class Measures:
     """The mean, the 99th percentile and the deviation of a picture's grey levels."""
     sharpness: Float32 = 0.0
     """Its finest detail, against its coarser detail."""
-    peak_db: Float32 = 0.0
     clipped_share: Float32 = 0.0
     """Of a clip's samples, those that lie flat at its extremes, whatever its level."""
 

@@ -14,9 +14,11 @@ from beam_jobs.media.audio import wav
 from beam_jobs.media.audio.cutter import Cut, Cutter, hash_seed
 from beam_jobs.media.audio.decoders import open_recording
 from beam_jobs.media.audio.events import Annotator
+from beam_jobs.media.audio.fingerprint import fingerprint
+from beam_jobs.media.audio.flaws import SILENCE_DB, measure_clipping
 from beam_jobs.media.audio.pair import BadPair, Pair, by_pair, open_pair
 from beam_jobs.media.audio.recording import Recording
-from beam_jobs.media.audio.samples import FULL_SCALE, is_clipped, moments
+from beam_jobs.media.audio.samples import FULL_SCALE, moments
 from beam_jobs.media.audio.spans import (
     NO_SAMPLES,
     SHORTEN,
@@ -36,8 +38,6 @@ from beam_jobs.media.medium import Converted, Outcomes, Skipped
 from beam_jobs.media.sniff import HEAD_BYTES, KIND_OF_FORMAT, sniff_format
 from beam_jobs.model import Features, Input, Measures
 from beam_jobs.recipe import Recipe, sections
-
-SILENCE_DB = -80.0
 
 _PLAIN_BYTES = 8 << 20
 # Of the compressed formats that state no length.
@@ -179,9 +179,9 @@ def _pass_through(file: BinaryIO, layout: wav.Layout, recipe: Recipe) -> Convert
     duration_s = len(samples) / layout.rate_hz
     check_clip(duration_s)
     content = xxhash.xxh3_128_intdigest(data, hash_seed(layout.rate_hz, layout.channels))
-    cut = Cut(
-        samples, content, is_clipped(samples), duration_s, "wav", layout.rate_hz, layout.channels
-    )
+    clipped, count = measure_clipping(samples)
+    share = count / samples.size
+    cut = Cut(samples, content, clipped, share, duration_s, "wav", layout.rate_hz, layout.channels)
     return _example(cut, False, recipe, data)
 
 
@@ -222,7 +222,10 @@ def _example(cut: Cut, part: bool, recipe: Recipe, data: bytes | None = None) ->
         silent,
         cut.clipped,
         remarks=cut.remarks,
+        clipped_share=cut.clipped_share,
     )
+    if recipe._seeks_near_duplicates("audio"):
+        measures.fingerprint = fingerprint(samples, spec.sample_rate_hz)
     if spec.log_mel:
         mel = stored_log_mel(np.frombuffer(data, samples.dtype).reshape(frames, -1), recipe)
         check_record(frames * record_frame_bytes(recipe) + mel.nbytes, SHORTEN)

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import xxhash
 
+from beam_jobs.media.audio.flaws import measure_clipping
 from beam_jobs.media.audio.recording import Recording, Tape
-from beam_jobs.media.audio.samples import canonical, in_phase, is_clipped, mix, to_float, to_stored
+from beam_jobs.media.audio.samples import canonical, in_phase, mix, to_float, to_stored
 from beam_jobs.media.limits import MAX_CLIP_S, MAX_RECORD_BYTES
 from beam_jobs.model import Remark
 from beam_jobs.recipe import sections
@@ -23,6 +24,7 @@ class Cut:
     """In the stored form. The other fields describe the span of the source that they come from."""
     content: int
     clipped: bool
+    clipped_share: float
     duration_s: float
     source_format: str
     source_rate_hz: int
@@ -77,14 +79,15 @@ class Cutter:
         """
         recording = self._recording
         content = xxhash.xxh3_128(seed=hash_seed(recording.rate_hz, recording.channels))
-        pieces, clipped, source_frames = [], False, 0
+        pieces, clipped, clipped_samples, source_frames = [], False, 0, 0
         stop = start + self._longest + self._spec.sample_rate_hz if stop is None else stop
         for at in range(start, stop, self._piece):
             self._tape.release(self._anchor(int(min(at, keep_from))))
             source, piece = self._cut_piece(at, min(at + self._piece, stop))
             if len(source):
                 content.update(canonical(source).data)
-                clipped = clipped or is_clipped(source)
+                at_full_scale, count = measure_clipping(source)
+                clipped, clipped_samples = clipped or at_full_scale, clipped_samples + count
                 source_frames += len(source)
             if len(piece):
                 pieces.append(to_stored(piece, self._spec.encoding))
@@ -95,6 +98,7 @@ class Cutter:
             pieces[0] if len(pieces) == 1 else np.concatenate(pieces or [np.empty(0)]),
             content.intdigest(),
             clipped,
+            clipped_samples / max(1, source_frames * recording.channels),
             source_frames / recording.rate_hz,
             recording.source_format,
             recording.rate_hz,

@@ -20,16 +20,19 @@ _SLACK_TICKS = 4
 # Added to the landmarks that could coincide, so that a few prove nothing.
 _DOUBT_LANDMARKS = 6
 _MIN_AGREEMENT = 0.25
+_WHOLE_SHARE = 0.9
 _LANDMARKS_AT_ONCE = 1 << 18
 _PROPOSALS_AT_ONCE = 1 << 12
 
 
-class Matches(NamedTuple):
+class Overlaps(NamedTuple):
     left: np.ndarray
     right: np.ndarray
     """Positions among the fingerprints, the lower one on the left."""
     distance: np.ndarray
     """The share of bits that differ in the landmarks that coincide."""
+    is_whole: np.ndarray
+    """Whether one lies within the other, or nearly. Else each has a part that the other lacks."""
 
 
 class _Landmarks:
@@ -49,7 +52,7 @@ class _Landmarks:
         return ends - self.places.searchsorted(first - _SLACK_TICKS)
 
 
-def find_copies(fingerprints: Sequence[bytes], recordings: np.ndarray | None = None) -> Matches:
+def find_copies(fingerprints: Sequence[bytes], recordings: np.ndarray | None = None) -> Overlaps:
     """Among very many copies of one sound, gives enough pairs to join them, and not every pair.
 
     Args:
@@ -59,14 +62,15 @@ def find_copies(fingerprints: Sequence[bytes], recordings: np.ndarray | None = N
     recordings = np.arange(len(fingerprints)) if recordings is None else recordings
     none = np.empty((0, 3), np.int64)
     proposals = _distinct(np.concatenate([none, *_propose(landmarks, recordings)]))
-    agreement, distance = np.empty((2, len(proposals)))
+    agreement, distance, covered = results = np.empty((3, len(proposals)))
     for start in range(0, len(proposals), _PROPOSALS_AT_ONCE):
         part = slice(start, start + _PROPOSALS_AT_ONCE)
-        agreement[part], distance[part] = _compare(landmarks, *proposals[part].T)
+        results[:, part] = _compare(landmarks, *proposals[part].T)
     passed = np.flatnonzero(agreement >= _MIN_AGREEMENT)
     passed = passed[np.argsort(-agreement[passed], kind="stable")]
     best = passed[np.unique(proposals[passed, :2], axis=0, return_index=True)[1]]
-    return Matches(proposals[best, 0], proposals[best, 1], distance[best])
+    left, right, _ = proposals[best].T
+    return Overlaps(left, right, distance[best], covered[best] >= _WHOLE_SHARE)
 
 
 def _propose(landmarks: _Landmarks, recordings: np.ndarray) -> Iterator[np.ndarray]:
@@ -102,8 +106,10 @@ def _distinct(proposals: np.ndarray) -> np.ndarray:
 
 def _compare(
     landmarks: _Landmarks, left: np.ndarray, right: np.ndarray, shift: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """How well each two sounds agree where they overlap, from 0 to 1, and their distance."""
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each two sounds, how well they agree where they overlap, their distance, and the
+    greater share of either's landmarks that lies in the overlap. All are from 0 to 1.
+    """
     places, starts, counts = landmarks.places, landmarks.starts, landmarks.counts
     pair = np.repeat(np.arange(len(left)), counts[left])
     ours = np.arange(len(pair)) + (starts[left] - np.cumsum(counts[left]) + counts[left])[pair]
@@ -115,12 +121,12 @@ def _compare(
     first = np.maximum(places[starts[left]] + shift, places[starts[right]])
     left_last, right_last = (places[starts[side] + counts[side] - 1] for side in (left, right))
     last = np.minimum(left_last + shift, right_last)
-    possible = np.minimum(
-        landmarks.count_between(first, last), landmarks.count_between(first - shift, last - shift)
-    )
+    in_left = landmarks.count_between(first - shift, last - shift)
+    in_right = landmarks.count_between(first, last)
+    covered = np.maximum(in_left / counts[left], in_right / counts[right])
     agreeing = np.bincount(pair, (1 - bits / _UNRELATED_BITS).clip(0))
     distance = np.bincount(pair, bits) / np.bincount(pair) / BITS
-    return agreeing / (possible + _DOUBT_LANDMARKS), distance
+    return agreeing / (np.minimum(in_left, in_right) + _DOUBT_LANDMARKS), distance, covered
 
 
 def _differing(hashes: np.ndarray, others: np.ndarray) -> np.ndarray:

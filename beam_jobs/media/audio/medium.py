@@ -7,6 +7,7 @@ import numpy as np
 
 from beam_jobs.media.audio import review
 from beam_jobs.media.audio.convert import convert_audio, estimate_audio
+from beam_jobs.media.audio.flaws import find_flaws
 from beam_jobs.media.audio.stored import decode_clip, encode_clip, frame_bytes
 from beam_jobs.media.medium import Measured, Medium, Shape, shared_shape
 from beam_jobs.model import Features, Notice
@@ -22,6 +23,7 @@ class Audio(Medium):
     classes_shown, copies_shown = 16, 3
     convert = staticmethod(convert_audio)
     estimate = staticmethod(estimate_audio)
+    find_flaws = staticmethod(find_flaws)
 
     def decode(self, features: Features, recipe: Recipe) -> Clip:
         return decode_clip(features, recipe)

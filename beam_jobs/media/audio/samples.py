@@ -6,7 +6,6 @@ from beam_jobs.errors import Rejected
 
 FULL_SCALE = 32768
 _STEP = np.float32(1 / FULL_SCALE)
-_CLIPPED_RUN_FRAMES = 3
 _CANCELLED_SHARE = 0.1
 _ONES = np.ones(1 << 16)
 
@@ -52,24 +51,6 @@ def canonical(samples: np.ndarray) -> np.ndarray:
         if not np.array_equal(whole, scaled):
             return np.ascontiguousarray(samples)
     return whole
-
-
-def is_clipped(samples: np.ndarray) -> bool:
-    """Whether a sample lies beyond ±1, or a channel stays at full scale: one peak there is fine."""
-    flat = samples.ravel()
-    high, low = flat.item(flat.argmax()), flat.item(flat.argmin())
-    scale = FULL_SCALE if samples.dtype.kind == "i" else 1
-    top = scale * (FULL_SCALE - 1) / FULL_SCALE
-    if high < top and low > -top:
-        return False
-    if high > scale or low < -scale:
-        return True
-    for pinned in (samples >= top, samples <= -top):
-        for _ in range(_CLIPPED_RUN_FRAMES - 1):
-            pinned = pinned[1:] & pinned[:-1]
-        if pinned.any():
-            return True
-    return False
 
 
 def in_phase(samples: np.ndarray) -> np.ndarray:
