@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 Kind = Literal["audio", "image"]
+FLAWS = ("blank", "dark", "bright", "blurred", "silent", "quiet", "clipped")
 KeptValue = int | float | str | list[int] | list[float] | None
 Features = dict[str, Any]
 """Each is bytes, a list of integers, or a float32 array."""
@@ -204,12 +205,14 @@ class Measures:
 
     fingerprint: bytes | None = None
     """What its near-duplicates are found by. Empty if it is too plain, and None if not taken."""
+    source_bytes: int = 0
+    """The size of a picture's file."""
     brightness: Float32 = 0.0
     highlight: Float32 = 0.0
     contrast: Float32 = 0.0
-    """The mean, the 99th percentile and the deviation of a picture's grey levels."""
-    sharpness: Float32 = 0.0
-    """Its finest detail, against its coarser detail."""
+    """Of a picture's grey levels: the mean, the one that 99% lie below, and the deviation."""
+=======
+>>>>>>> 5de19bd (Find mirrored, turned and bordered copies, and flawed pictures)
     clipped_share: Float32 = 0.0
     """Of a clip's samples, those that lie flat at its extremes, whatever its level."""
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from beam_jobs.cli.table import table
 from beam_jobs.dataset.skipped import SKIPPED_FILE
+from beam_jobs.model import FLAWS
 from beam_jobs.report import REPORT_FILE
 from beam_jobs.report.annotations import duration, overlap_remark, ranked_classes, totals, words_for
 from beam_jobs.wording import counted, printable, printable_lines, sized
@@ -202,15 +203,18 @@ def _media(manifest: Manifest) -> list[str]:
     lines = [f"  {name}: {_spread(h)}" for name, h in statistics.get("histograms", {}).items()]
     if formats := statistics.get("source_formats"):
         lines.append(f"  formats: {', '.join(f'{name} ({n:,})' for name, n in formats.items())}")
-    if "silent" in statistics:
-        lines.append(f"  {statistics['silent']:,} silent, {statistics['clipped']:,} clipped")
+    if flaws := [f"{statistics[name]:,} {name}" for name in FLAWS if name in statistics]:
+        lines.append(f"  {', '.join(flaws)}")
     if "non_finite" in statistics:
         lines.append(f"  {counted(statistics['non_finite'], 'NaN or infinite value')}")
     if near := statistics.get("near_duplicates"):
         pairs = counted(near["total"], "near-duplicate pair")
         lines.append(f"  {pairs}, {near['spanning_splits']:,} across splits")
+        if disputed := near.get("labels_differ"):
+            lines[-1] += f", {disputed:,} with different labels"
         for pair in near["pairs"][:_PAIRS_SHOWN]:
             across = ", across splits" * pair["spans_splits"]
+            across += ", labels differ" * pair.get("labels_differ", False)
             lines.append(f"    {pair['source']} and {pair['other']}{across}")
     return ["Media:", *map(printable, lines)] if lines else []
 

@@ -145,13 +145,16 @@ class Medium(abc.ABC):
 
 
 def lacks_measures(recipe: Recipe) -> "pc.Expression":
-    """True for a row of an earlier build that must be decoded again to be checked like the rest."""
+    """True for an earlier build's row that lacks what the recipe now asks for.
+
+    What every build checks unasked is not worth decoding a whole dataset again.
+    """
     import pyarrow as pa
     import pyarrow.compute as pc
 
-    sought = pa.array([kind for kind in MEDIA if recipe._seeks_near_duplicates(kind)], pa.string())
-    unprinted = pc.field("fingerprint").is_null() & pc.field("kind").isin(sought)
-    return unprinted | pc.field("sharpness").is_null()
+    kinds = ["audio"] * recipe._seeks_near_duplicates("audio")
+    kinds += ["image"] * (recipe.source.near_duplicates == "drop")
+    return pc.field("fingerprint").is_null() & pc.field("kind").isin(pa.array(kinds, pa.string()))
 
 
 @functools.cache

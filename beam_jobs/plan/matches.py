@@ -1,6 +1,6 @@
 """What a search for near-duplicates gives, whatever the media."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -17,6 +17,8 @@ class Matches:
     """Whether one may be dropped as a copy of the other. The rest only resemble each other."""
     complete: bool = True
     """False where a crowd had too many pairs, and only some of each member's are given."""
+    framed: np.ndarray = field(default_factory=lambda: np.empty(0, np.int32))
+    """The inputs that are another with a border added."""
 
     @classmethod
     def none(cls) -> "Matches":
@@ -26,4 +28,4 @@ class Matches:
     def where(self, chosen: np.ndarray) -> "Matches":
         parts = self.left, self.right, self.distance, self.is_sure
         left, right, distance, is_sure = (part[chosen] for part in parts)
-        return Matches(left, right, distance, is_sure, self.complete)
+        return Matches(left, right, distance, is_sure, self.complete, self.framed)

@@ -1,66 +1,89 @@
-"""Images that look alike: rescaled or recompressed copies."""
+"""Inputs that look or sound alike: edited copies of each other."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
-from beam_jobs.plan.duplicates import Copies
+from beam_jobs.model import Kind
+from beam_jobs.plan.duplicates import Copies, class_signatures
+from beam_jobs.plan.image_copies import find_image_copies
+from beam_jobs.plan.labelling import Labelling
 from beam_jobs.plan.ledger import Ledger
-from beam_jobs.plan.phash import MAX_DISTANCE, NearPairs, find_near_pairs
+from beam_jobs.plan.matches import Matches
+from beam_jobs.plan.phash import MAX_DISTANCE
 from beam_jobs.plan.runs import components
 from beam_jobs.recipe import Recipe
 from beam_jobs.wording import counted
 
+FINDERS: dict[str, Callable[[pa.Table, np.ndarray], Matches]] = {
+    "image": find_image_copies,
+}
+"""Each takes rows of `Measures`, and the input of each, or -1 to leave it out."""
 MOST_LISTED = 1000
 
 _ALWAYS_GROUPED = 20
+_WORDS = {"image": ("images", "look"), "audio": ("recordings", "sound")}
 
 
 class NearDuplicate(NamedTuple):
     source: str
     other: str
     distance: int
-    """Bits, of 64, in which their perceptual hashes differ."""
+    """Bits, of 64, in which their fingerprints differ."""
     spans_splits: bool
+    labels_differ: bool = False
 
 
 class NearReport(NamedTuple):
     pairs: list[NearDuplicate]
     total: int
     spanning: int
+    disputed: int
+    """Pairs whose labels differ."""
 
 
-def find_near_duplicates(ledger: Ledger, repeats: Copies, recipe: Recipe) -> NearPairs:
-    """Pairs of inputs. Exact copies are known already, so one stands for all."""
-    if recipe.source.near_duplicates == "off":
-        return NearPairs(np.empty(0, np.int32), np.empty(0, np.int32), True)
-    phashes = ledger.numbers("phash")
-    wanted = ledger.kept & (phashes != 0)
-    wanted[repeats.copies] = False
-    phashes = phashes[wanted]
-    pairs = find_near_pairs(phashes)
-    inputs = np.flatnonzero(wanted)
-    return NearPairs(inputs[pairs.left], inputs[pairs.right], pairs.complete)
+def find_near_duplicates(ledger: Ledger, repeats: Copies, kind: Kind, recipe: Recipe) -> Matches:
+    """Exact copies are known already, so one stands for all."""
+    if not recipe._seeks_near_duplicates(kind) or kind not in FINDERS:
+        return Matches.none()
+    inputs = np.where(ledger.kept, np.arange(len(ledger), dtype=np.int32), -1)
+    inputs[repeats.copies] = -1
+    return FINDERS[kind](ledger.rows, ledger.to_rows(inputs))
 
 
-def links_to_group(ledger: Ledger, pairs: NearPairs) -> tuple[np.ndarray, np.ndarray]:
+def comparable_labels(ledger: Ledger, labelling: Labelling, pairs: Matches) -> np.ndarray:
+    """For each input of the pairs, a number that stands for its classes. 0 for none.
+
+    Masks and boxes move with the picture, so those of two copies are not compared.
+    """
+    labels = np.zeros(len(ledger), np.uint64)
+    if len(pairs.left) and labelling.task != "mask":
+        inputs = np.append(pairs.left, pairs.right)
+        labels[inputs] = class_signatures(ledger, labelling, inputs)
+    return labels
+
+
+def links_to_group(ledger: Ledger, pairs: Matches, kind: Kind) -> tuple[np.ndarray, np.ndarray]:
     """The pairs to keep in one split: all but those of a giant cluster.
 
     Resemblance chains, so a slowly changing scene can join images that have nothing in common,
     and leave nothing to split.
     """
+    kept = ledger.kept
+    pairs = pairs.where(kept[pairs.left] & kept[pairs.right])
     cluster = components(len(ledger), pairs.left, pairs.right)
     sizes = np.bincount(cluster, minlength=len(ledger))
-    phashes = ledger.numbers("phash")
     chained = np.zeros(len(ledger), bool)
-    chained[cluster[np.bitwise_count(phashes ^ phashes[cluster]) > 2 * MAX_DISTANCE]] = True
-    share = sizes / np.count_nonzero(ledger.kept)
+    chained[cluster[_has_drifted(ledger, pairs, cluster)]] = True
+    share = sizes / np.count_nonzero(kept)
     giant = (sizes > _ALWAYS_GROUPED) & ((share > 0.5) | (chained & (share > 0.1)))
     if giant.any():
         largest = int((sizes * giant).argmax())
         ledger.warn(
             "near_duplicates",
-            f"Near-duplicates chain {sizes[giant].sum():,} images into "
+            f"Near-duplicates chain {sizes[giant].sum():,} {_WORDS[kind][0]} into "
             f"{counted(int(giant.sum()), 'giant cluster')}, such as that of "
             f"{ledger.source_of(largest)}. These are not grouped, and may span splits. "
             "If they are frames of a video or a fixed camera, name it with columns.group.",
@@ -69,44 +92,73 @@ def links_to_group(ledger: Ledger, pairs: NearPairs) -> tuple[np.ndarray, np.nda
     return pairs.left[grouped], pairs.right[grouped]
 
 
-def report_near_duplicates(
-    ledger: Ledger, pairs: NearPairs, split: np.ndarray, recipe: Recipe
-) -> NearReport:
-    """The pairs that are in the dataset: those that span splits first, then the nearest."""
-    kept = ledger.kept
-    stored = kept[pairs.left] & kept[pairs.right]
-    left, right = pairs.left[stored], pairs.right[stored]
-    if not len(left):
-        return NearReport([], 0, 0)
+def _has_drifted(ledger: Ledger, pairs: Matches, cluster: np.ndarray) -> np.ndarray:
+    """Whether each input is unlike its cluster's first: neither paired with it, nor nearly so."""
     phashes = ledger.numbers("phash")
-    distance = np.bitwise_count(phashes[left] ^ phashes[right])
-    spans = split[left] != split[right]
-    best = np.lexsort((distance, ~spans))[:MOST_LISTED]
-    found = zip(
-        ledger.pick("source", left[best]),
-        ledger.pick("source", right[best]),
-        distance[best].tolist(),
-        spans[best].tolist(),
-        strict=True,
-    )
-    listed = [NearDuplicate(min(a, b), max(a, b), bits, across) for a, b, bits, across in found]
-    listed.sort(key=lambda pair: (not pair.spans_splits, pair.distance, pair))
-    report = NearReport(listed, len(left), int(spans.sum()))
+    drifted = (np.bitwise_count(phashes ^ phashes[cluster]) > 2 * MAX_DISTANCE) | (phashes == 0)
+    for one, two in [(pairs.left, pairs.right), (pairs.right, pairs.left)]:
+        drifted[one[two == cluster[one]]] = False
+    return drifted & (cluster != np.arange(len(ledger)))
 
+
+def report_near_duplicates(
+    ledger: Ledger,
+    pairs: Matches,
+    labels: np.ndarray,
+    split: np.ndarray,
+    kind: Kind,
+    recipe: Recipe,
+) -> NearReport:
+    """The pairs that are in the dataset: first those that span splits, then the disputed."""
+    kept = ledger.kept
+    pairs = pairs.where(kept[pairs.left] & kept[pairs.right])
+    if not len(pairs.left):
+        return NearReport([], 0, 0, 0)
+    left, right = np.minimum(pairs.left, pairs.right), np.maximum(pairs.left, pairs.right)
+    spans = split[left] != split[right]
+    differ = (labels[left] != labels[right]) & (labels[left] != 0) & (labels[right] != 0)
+    order = np.lexsort((right, left, pairs.distance, ~differ, ~spans))
+
+    def named(places: np.ndarray) -> list[NearDuplicate]:
+        ones, twos = (ledger.pick("source", side[places]) for side in (left, right))
+        facts = (values[places].tolist() for values in (pairs.distance, spans, differ))
+        found = zip(ones, twos, *facts, strict=True)
+        return [NearDuplicate(min(a, b), max(a, b), *rest) for a, b, *rest in found]
+
+    listed = named(order[:MOST_LISTED])
+    listed.sort(key=lambda p: (not p.spans_splits, not p.labels_differ, p.distance, p))
+    report = NearReport(listed, len(left), int(spans.sum()), int(differ.sum()))
+
+    nouns, verb = _WORDS[kind]
     message = (
-        f"Found {'' if pairs.complete else 'at least '}{counted(report.total, 'pair')} of images "
-        f"that look alike, such as {listed[0].source} and {listed[0].other}."
+        f"Found {'' if pairs.complete else 'at least '}{counted(report.total, 'pair')} of {nouns} "
+        f"that {verb} alike, such as {listed[0].source} and {listed[0].other}."
     )
     if not report.spanning:
         ledger.note("near_duplicates", f"{message} No pair spans two splits.")
-        return report
-    if recipe.source.near_duplicates == "group" or ledger.held_out[kept].any():
-        remedy = "Remove one of each, or give them one split or group in the source."
     else:
-        remedy = "Keep them together with --set source.near_duplicates=group."
-    ledger.warn(
-        "near_duplicates",
-        f"{message} In {counted(report.spanning, 'pair')} the two are in different splits, which "
-        f"flatters evaluation. {remedy}",
-    )
+        ledger.warn(
+            "near_duplicates",
+            f"{message} In {counted(report.spanning, 'pair')} the two are in different splits, "
+            f"which flatters evaluation. {_remedy(ledger, recipe)}",
+        )
+    if report.disputed:
+        (pair,) = named(order[differ[order]][:1])
+        ledger.warn(
+            "near_duplicate_labels",
+            f"In {counted(report.disputed, 'pair')} of near-duplicates the labels differ, as with "
+            f"{pair.source} and {pair.other}. Both are kept. If they are one, mend its label.",
+        )
     return report
+
+
+def _remedy(ledger: Ledger, recipe: Recipe) -> str:
+    mode = recipe.source.near_duplicates
+    if mode != "drop" and ledger.held_out[ledger.kept].any():
+        return (
+            "Leave the copies out of train with --set source.near_duplicates=drop, or give each "
+            "pair one split in the source."
+        )
+    if mode == "report":
+        return "Keep them together with --set source.near_duplicates=group."
+    return "Remove one of each, or give them one split or group in the source."

@@ -16,6 +16,7 @@ from beam_jobs.plan.admission import (
     require_inputs,
     tell_of_unread_formats,
 )
+from beam_jobs.plan.best_copies import drop_near_duplicates
 from beam_jobs.plan.classes import find_classes
 from beam_jobs.plan.duplicates import drop_duplicates
 from beam_jobs.plan.groups import link_inputs
@@ -25,6 +26,7 @@ from beam_jobs.plan.labelling import Task
 from beam_jobs.plan.ledger import Ledger, open_ledger
 from beam_jobs.plan.near_duplicates import (
     NearDuplicate,
+    comparable_labels,
     find_near_duplicates,
     links_to_group,
     report_near_duplicates,
@@ -62,6 +64,8 @@ class Plan:
     """The first of `near_duplicate_total` pairs. The `near_duplicates_spanning` pairs lead."""
     near_duplicate_total: int
     near_duplicates_spanning: int
+    near_duplicates_disputed: int
+    """Pairs whose labels differ."""
     notices: list[Notice]
     _ledger: Ledger = field(repr=False)
     _splits: Splits = field(repr=False)
@@ -113,14 +117,18 @@ def plan_dataset(
     labelling = merge_rows(ledger, labelling, recipe)
     repeats = drop_duplicates(ledger, labelling, recipe, full_hashes or {})
     require_inputs(ledger)
-    near = find_near_duplicates(ledger, repeats, recipe)
+    near = find_near_duplicates(ledger, repeats, kind, recipe)
+    labels = comparable_labels(ledger, labelling, near)
+    if recipe.source.near_duplicates == "drop":
+        # Exact copies that the recipe keeps need the one that stands for them.
+        drop_near_duplicates(ledger, near, labels, repeats.originals, previous)
     alike = [(repeats.copies, repeats.originals)]
-    if recipe.source.near_duplicates == "group":
-        alike.append(links_to_group(ledger, near))
+    if recipe.source.near_duplicates in ("group", "drop"):
+        alike.append(links_to_group(ledger, near, kind))
 
     splits = assign_splits(ledger, labelling, link_inputs(ledger, alike), recipe, previous)
     shards, records = plan_records(ledger, labelling, splits, recipe)
-    report = report_near_duplicates(ledger, near, splits.ids, recipe)
+    report = report_near_duplicates(ledger, near, labels, splits.ids, kind, recipe)
 
     source_split_ids = ledger.to_rows(splits.ids)
     split_ids = np.full_like(source_split_ids, -1)
@@ -147,6 +155,7 @@ def plan_dataset(
         near_duplicates=report.pairs,
         near_duplicate_total=report.total,
         near_duplicates_spanning=report.spanning,
+        near_duplicates_disputed=report.disputed,
         notices=ledger.notices,
         _ledger=ledger,
         _splits=splits,

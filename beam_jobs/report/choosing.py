@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from beam_jobs.dataset.statistics import score_flaws, worst_rows
 from beam_jobs.media.medium import medium_of
 from beam_jobs.plan import Plan, columns
 from beam_jobs.plan.runs import repeated, spans
@@ -23,6 +24,7 @@ Exhibit = dict[str, Any]
 _MOST_OF_A_CLASS = 6
 _MASKS = 12
 _PAIRS = 4
+_WORST = 6
 _SKIPPED = {"rejected": 25, "leak": 5, "conflict": 5, "duplicate": 5, "ignored": 5}
 _MIX_SHARDS, _MIX_CLASSES, _MIX_RECORDS = 40, 12, 50_000
 _ROOT_INPUTS = 200
@@ -44,6 +46,7 @@ def choose(rows: pa.Table, plan: Plan, splits: dict[str, Any], recipe: Recipe) -
         "examples": chooser.examples(ranked),
         "augmented": chooser.augmented(recipe),
         "pairs": chooser.pairs(by_status),
+        "flawed": chooser.flawed(),
         "skipped": [
             {"status": status, "source": source, "reason": reason}
             for status, most in _SKIPPED.items()
@@ -100,6 +103,15 @@ class _Chooser:
             exhibit["copies"] = sorted(copies)[:most]
         return exhibits
 
+    def flawed(self) -> list[list[Exhibit]]:
+        """For each finding its worst examples, with its name as `topic`."""
+        stored, flaws = score_flaws(self._rows, self._plan)
+        worst = {name: worst_rows(self._rows, stored, of, _WORST) for name, of in flaws.items()}
+        return [
+            [exhibit | {"topic": name} for exhibit in self._exhibits(rows)]
+            for name, rows in worst.items()
+        ]
+
     def pairs(self, by_status: dict[str, np.ndarray]) -> list[dict[str, Any]]:
         inputs = self._plan.inputs
         named = [
@@ -108,14 +120,19 @@ class _Chooser:
             if (some := by_status.get(status)) is not None
             for place, other in zip(some.tolist(), columns.pick(inputs["other"], some), strict=True)
         ]
-        near = self._plan.near_duplicates[:_PAIRS]
+        every = self._plan.near_duplicates
+        near = [pair for pair in every if not pair.labels_differ][:_PAIRS]
+        near += [pair for pair in every if pair.labels_differ][:_PAIRS]
         places = self._places([other for *_, other in named] + [n for p in near for n in p[:2]])
         found: dict[str, dict[frozenset[int], tuple[int, int]]] = {}
         for topic, one, two in [
             # A table may name one file twice.
             *((s, at, next((p for p in places[o] if p != at), at)) for s, at, o in named),
             *(("kept", *pair) for pair in self._kept_duplicates()),
-            *(("near", places[pair.source][0], places[pair.other][0]) for pair in near),
+            *(
+                ("disputed" if p.labels_differ else "near", places[p.source][0], places[p.other][0])
+                for p in near
+            ),
         ]:
             found.setdefault(topic, {}).setdefault(frozenset((one, two)), (one, two))
         return [

@@ -14,9 +14,10 @@ from beam_jobs.workdir.packs import Place, decode_features
 
 Read = Callable[[list[Place]], Iterable[bytes]]
 
-# The pairs and the copies have their share, and the classes get what is left.
+# The flaws, the pairs and the copies have their share, and the classes get what is left.
 PAGE_BYTES = 3_600_000
 _SHARE = 0.28
+_FLAWS_SHARE = 0.2
 _READ_BYTES = 300_000_000
 _MOST_IN_LEGEND = 150
 
@@ -33,6 +34,7 @@ class Strip:
 @dataclass
 class Gallery:
     pairs: dict[str, list[Strip]] = field(default_factory=dict)
+    flawed: dict[str, Strip] = field(default_factory=dict)
     augmented: list[Strip] = field(default_factory=list)
     examples: list[Strip] = field(default_factory=list)
     failures: int = 0
@@ -61,11 +63,16 @@ def draw_gallery(
             for strip, group in zip(strips, chosen["examples"], strict=True)
         ]
     )
+    flawed = _in_turn(chosen.get("flawed", []))
+    kinds = len({item["topic"] for item in flawed})
     items = [item for pair in pairs[:1] for item in pair["items"]] + chosen["augmented"][:1]
-    items += [item for _, item in examples] + chosen["augmented"]
+    items += [item for _, item in examples] + chosen["augmented"] + flawed
     items += [item for pair in pairs for item in pair["items"]]
     drawer, gallery = _Drawer(items, read, kind, recipe, room), Gallery()
 
+    for item, figures in drawer.fill(flawed, drawer.flawed, room * _FLAWS_SHARE, kinds):
+        strip = gallery.flawed.setdefault(item["topic"], Strip(item["topic"].capitalize()))
+        strip.figures += figures
     for pair, figures in drawer.fill(pairs, drawer.pair, room * _SHARE):
         gallery.pairs.setdefault(pair["topic"], []).append(Strip("", figures))
     for item, figures in drawer.fill(chosen["augmented"], drawer.copies, room * _SHARE):
@@ -96,9 +103,9 @@ class _Drawer:
         self._payloads = dict(zip(places, read(places), strict=True))
 
     def fill(
-        self, subjects: list[Any], make: Callable[[Any], list[Figure]], share: float
+        self, subjects: list[Any], make: Callable[[Any], list[Figure]], share: float, least: int = 1
     ) -> list[tuple[Any, list[Figure]]]:
-        """The first subject may pass the share, if the page has room."""
+        """The first `least` subjects may pass the share, if the page has room."""
         filled: list[tuple[Any, list[Figure]]] = []
         for subject in subjects:
             try:
@@ -109,7 +116,7 @@ class _Drawer:
                 self.failures += 1
                 continue
             size = sum(figure.size_bytes for figure in figures)
-            if size > self._room or (filled and size > share):
+            if size > self._room or (len(filled) >= least and size > share):
                 break
             self._room, share = self._room - size, share - size
             filled.append((subject, figures))
@@ -118,6 +125,9 @@ class _Drawer:
     def example(self, subject: tuple[Strip, dict[str, Any]]) -> list[Figure]:
         item = subject[1]
         return [self._figure(self._features(item), item["source"], item["split"])]
+
+    def flawed(self, item: dict[str, Any]) -> list[Figure]:
+        return [self._figure(self._features(item), item["source"], item["label"], item["split"])]
 
     def pair(self, pair: dict[str, Any]) -> list[Figure]:
         return [

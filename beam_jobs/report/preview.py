@@ -41,11 +41,11 @@ class _Listing:
     skipped: list[dict[str, str]] = field(default_factory=list)
     notices: list[Notice] = field(default_factory=list)
 
-    def add(self, item: Input, kind: Kind | None) -> None:
+    def add(self, item: Input, kind: Kind | None, has_arrays: bool) -> None:
         self.count += 1
         if item.status != "kept":
             self.skip(item.source, item.status, item.reason)
-        elif item.named or likely_kind(item) == kind:
+        elif item.named or likely_kind(item, has_arrays=has_arrays) == kind:
             self.roles["label"].update(_labels(item))
             self.roles["group"].update(filter(None, [item.group]))
             self.roles["split"].update(filter(None, [item.split]))
@@ -89,7 +89,7 @@ def make_preview(given: Sequence[str], recipe: Recipe, count: int = SAMPLES) -> 
     kind = samples[0][1].kind
     notices = [*survey.notices, *listing.notices, *check_for_kind(recipe, kind)]
     notices += [
-        *idle_keys(recipe, medium_of(kind).has_near_duplicates, True),
+        *idle_keys(recipe, True),
         *_rejections(listing),
     ]
     notices = sorted(dict.fromkeys(notices), key=lambda notice: notice.level != "warning")
@@ -125,7 +125,7 @@ def _list_some(survey: sources.Survey, recipe: Recipe) -> _Listing:
             if isinstance(item, Notice):
                 listing.notices.append(item)
             elif listing.count < most:
-                listing.add(item, survey.kind)
+                listing.add(item, survey.kind, survey.recipe.image.dtype != "uint8")
             else:
                 listing.is_whole = False
                 break

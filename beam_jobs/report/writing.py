@@ -5,6 +5,7 @@ import logging
 from collections.abc import Mapping
 from typing import Any
 
+from beam_jobs.model import FLAWS
 from beam_jobs.recipe import Recipe
 from beam_jobs.report import charts, pages
 from beam_jobs.report.annotations import duration, overlap_remark, words_for
@@ -111,6 +112,7 @@ def _page(
             if name in statistics["histograms"]
         ],
         statistics=statistics,
+        flaws={name: statistics[name] for name in FLAWS if name in statistics},
         gallery=gallery,
         mask_legend=[(id_, names[id_]) for id_ in ids if id_ < len(names)],
         recipe=pages.recipe_text(manifest["recipe"]),

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from beam_jobs.media.medium import lacks_measures
 from beam_jobs.model import MEASURES, row_schema
 from beam_jobs.workdir.arrow_files import map_table, read_sealed, write_table
 from beam_jobs.workdir.job import Job
@@ -34,7 +35,7 @@ def salvage(job: Job, published: list[pa.Table]) -> None:
         published: The rows of an old dataset's examples, with places in packs.
     """
     tables = [table.select(_SCHEMA.names).cast(_SCHEMA) for table in published]
-    tables = _finished_rows(job) + tables
+    tables = [table.filter(~lacks_measures(job.recipe)) for table in _finished_rows(job) + tables]
     if any(table.num_rows for table in tables):
         write_table(job.path(_SALVAGE_FILE), _each_example_once(pa.concat_tables(tables)))
     else:

@@ -8,6 +8,12 @@ import pyarrow as pa
 
 from beam_jobs.dataset.statistics.annotations import annotation_histograms, overlap_s
 from beam_jobs.dataset.statistics.class_balance import describe_splits, recount
+from beam_jobs.dataset.statistics.flaws import (
+    score_flaws,
+    tell_of_flaws,
+    tell_of_unchecked,
+    worst_rows,
+)
 from beam_jobs.dataset.statistics.media import (
     count_formats,
     fit_normalization,
@@ -21,13 +27,13 @@ from beam_jobs.plan import Plan, columns
 from beam_jobs.recipe import Recipe
 from beam_jobs.wording import counted
 
-__all__ = ["describe", "recount", "weigh_finite"]
+__all__ = ["describe", "recount", "score_flaws", "weigh_finite", "worst_rows"]
 
 
 def describe(rows: pa.Table, plan: Plan, recipe: Recipe) -> dict[str, Any]:
     """`splits`, `normalization` and `statistics` as plain data, and `notices` beyond the plan's."""
     # The examples of all splits, each counted once.
-    medium, stored = medium_of(plan.kind), np.flatnonzero(plan.split_ids >= 0)
+    medium, (stored, flaws) = medium_of(plan.kind), score_flaws(rows, plan)
     measured = Measured(
         medium.noun,
         lambda name: columns.numbers(rows[name])[stored],
@@ -36,16 +42,18 @@ def describe(rows: pa.Table, plan: Plan, recipe: Recipe) -> dict[str, Any]:
     statistics: dict[str, Any] = {"source_formats": count_formats(rows, stored)}
     statistics["grouped"] = int(columns.numbers(rows["group"].is_valid())[stored].sum())
     statistics |= medium.statistics(measured, histogram)
+    statistics |= {name: int(np.count_nonzero(scores)) for name, scores in flaws.items()}
     if plan.annotation_ids is not None:
         statistics["histograms"] |= annotation_histograms(rows, plan)
     if recipe.columns.events:
         statistics["overlap_s"] = overlap_s(rows, plan)
     if recipe.image.dtype == "float32":
         statistics["non_finite"] = int(measured.column("non_finite").sum())
-    if medium.has_near_duplicates and recipe.source.near_duplicates != "off":
+    if recipe._seeks_near_duplicates(plan.kind):
         statistics["near_duplicates"] = {
             "total": plan.near_duplicate_total,
             "spanning_splits": plan.near_duplicates_spanning,
+            "labels_differ": plan.near_duplicates_disputed,
             "pairs": [pair._asdict() for pair in plan.near_duplicates],
         }
     normalization = fit_normalization(rows, plan)
@@ -56,6 +64,8 @@ def describe(rows: pa.Table, plan: Plan, recipe: Recipe) -> dict[str, Any]:
         "notices": [
             *find_shortcuts(rows, plan),
             *medium.review(measured, normalization, recipe),
+            *tell_of_flaws(measured, flaws),
+            *tell_of_unchecked(rows, stored, measured),
             *_warn_of_non_finite(measured),
         ],
     }

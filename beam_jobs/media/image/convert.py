@@ -9,6 +9,7 @@ import xxhash
 
 from beam_jobs.errors import Rejected
 from beam_jobs.media.image import deep, jpeg, stored, targets
+from beam_jobs.media.image.appearance import measure_appearance
 from beam_jobs.media.image.decoders import decode_picture
 from beam_jobs.media.image.geometry import (
     Geometry,
@@ -19,7 +20,6 @@ from beam_jobs.media.image.geometry import (
     scale_picture,
 )
 from beam_jobs.media.image.mask import read_beside
-from beam_jobs.media.image.phash import perceptual_hash
 from beam_jobs.media.image.picture import Picture, turn_upright, upright_size
 from beam_jobs.media.limits import check_pixels, check_record
 from beam_jobs.media.medium import Converted, Outcomes, Skipped
@@ -61,6 +61,7 @@ def convert_image(
         except Rejected as error:
             yield index, Skipped("rejected", str(error), "image")
         else:
+            example.measures.source_bytes = len(data)
             yield index, example
 
 
@@ -160,7 +161,7 @@ def _store_colours(
     spec, stored_format = recipe.image, measures.stored_format
     height, width = geometry.final_px
     pixels = scale_picture(picture, geometry)
-    measures.phash = perceptual_hash(pixels)
+    measure_appearance(pixels, measures)
     if picture.profile:
         from beam_jobs.media.image import colour
 
@@ -206,7 +207,9 @@ def _store_values(
     """Completes `measures`."""
     check_record(measures.count * picture.pixels[0, 0].nbytes, _SHRINK)
     pixels = np.atleast_3d(scale_picture(picture, geometry))
-    measures.phash = perceptual_hash(deep.stretched(pixels[..., :1])[..., 0])
+    measure_appearance(deep.stretched(pixels[..., :1])[..., 0], measures)
+    # Measurements have no exposure, and stretching has made one up.
+    measures.brightness, measures.highlight = 0, 256
     pixels = centre(pixels, geometry.final_px, 0, geometry.grid_px)
     measures.sums, measures.squares, measures.non_finite = deep.moments(pixels)
     return stored.encode_image(pixels, None, "raw", recipe)

@@ -7,7 +7,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from beam_jobs.media.image import review, stored
+from beam_jobs.media.image import flaws, review, stored
 from beam_jobs.media.limits import check_image_file
 from beam_jobs.media.medium import Measured, Medium, Outcomes, Shape, shared_shape
 from beam_jobs.model import Features, Input, Notice
@@ -25,6 +25,7 @@ class Image(Medium):
     annotation_labels = "box_labels"
     has_near_duplicates = True
     classes_shown, copies_shown = 24, 5
+    find_flaws = staticmethod(flaws.find_flaws)
 
     def convert(
         self, file: BinaryIO, head: bytes, format_: str, inputs: Sequence[Input], recipe: Recipe
