@@ -211,8 +211,8 @@ class Measures:
     highlight: Float32 = 0.0
     contrast: Float32 = 0.0
     """Of a picture's grey levels: the mean, the one that 99% lie below, and the deviation."""
-=======
->>>>>>> 5de19bd (Find mirrored, turned and bordered copies, and flawed pictures)
+    sharpness: Float32 = 0.0
+    """Its greatest Laplacian, over its range of grey levels."""
     clipped_share: Float32 = 0.0
     """Of a clip's samples, those that lie flat at its extremes, whatever its level."""
 
