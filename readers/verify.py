@@ -78,7 +78,8 @@ class _Counts:
             return False
         if feature.max_count is not None and count > feature.max_count:
             return False
-        return not len(values) or (isinstance(values, np.ndarray) and np.isfinite(values).all())
+        is_finite = isinstance(values, np.ndarray) and bool(np.isfinite(values).all())
+        return is_finite or not len(values)
 
     def disagreement(self, split: Mapping[str, Any]) -> str | None:
         """Which of a split's counts are not those of its records."""
