@@ -6,12 +6,15 @@ import numpy as np
 
 from ..format.features import Feature
 from ..format.transform import Batch
-from ..ops.objects import follow_crops
+from ..ops.objects import Library, edge_mover, follow_crops
 from ..request import Request
 from .buffers import Buffers
 from .columns import Misfit, Spans, require
-from .fields import join_ints, join_spans, sum_words
+from .compiled import compiled
+from .fields import count_items, join_floats, join_ints, sum_words
 from .pixels import fill_instances
+
+_NUMPY = Library(np, np.take, compiled(edge_mover(np)))
 
 
 def _listed(
@@ -19,18 +22,24 @@ def _listed(
 ) -> np.ndarray:
     """The values of all records, end to end."""
     if feature.dtype == "int64":
-        values, found = join_ints(spans.addresses, spans.sizes)
-        require(found == counts, f"{name} and {feature.belongs_to} differ in number")
-        fits = values.view(np.uint64) < (2 if feature.is_flag else classes)
+        limit = 2 if feature.is_flag else classes
+        values, misfit = join_ints(spans.addresses, spans.sizes, counts, limit)
     else:
-        fits = spans.sizes == counts * feature.frame_bytes
-        require(fits, f"{name} should have {feature.channels} numbers for each item")
-        values = join_spans(spans.addresses, spans.sizes).view(np.float32)
-        fits = np.isfinite(values := values.reshape(int(counts.sum()), *feature.frame))
-    if not fits.all():
-        row = np.searchsorted(counts.cumsum(), np.argwhere(~fits)[0, 0], "right")
-        raise Misfit(int(row), f"a value of {name} is out of range")
-    return values > 0 if feature.is_flag else values
+        values, misfit = join_floats(spans.addresses, spans.sizes, counts, feature.channels)
+    if misfit >= 0:
+        raise Misfit(misfit, f"{name} has too many or too few values, or one out of range")
+    if feature.frame:
+        return values.reshape(len(values) // feature.channels, *feature.frame)
+    return values.astype(bool) if feature.is_flag else values
+
+
+def _padded(values: np.ndarray, lengths: np.ndarray, width: int, padding: int) -> np.ndarray:
+    shape = len(lengths), width, *values.shape[1:]
+    if len(values) == len(lengths) * width:
+        return values.reshape(shape)
+    padded = np.full(shape, padding, values.dtype)
+    padded[np.arange(width) < lengths[:, None]] = values
+    return padded
 
 
 def _instances(
@@ -54,10 +63,12 @@ def decode_annotations(
 ) -> Batch:
     """All that belongs to `owner`. `layout` is that of `fill_pictures`, if it follows the crops."""
     features = {name: f for name, f in request.annotations.items() if f.belongs_to == owner}
-    counts, most = spans[owner].sizes // features[owner].frame_bytes, features[owner].max_count
-    if most is not None:
-        require(counts <= most, f"there are more {owner} than max_count")
-    classes, rows = len(request.manifest["classes"]), np.arange(len(counts)).repeat(counts)
+    most, classes = features[owner].max_count, len(request.manifest["classes"])
+    counts, rows, misfit = count_items(
+        spans[owner].sizes, features[owner].frame_bytes, 2**31 if most is None else most
+    )
+    if misfit >= 0:
+        raise Misfit(misfit, f"there are more {owner} than max_count")
     listed = {
         # An instance stands for now as its place among its example's.
         name: np.arange(len(rows)) - (counts.cumsum() - counts)[rows]
@@ -67,17 +78,18 @@ def decode_annotations(
     }
     lengths = counts
     if features[owner].is_cropped:
-        crops = layout[:, 2:].astype(np.float32)[rows]
-        listed, stays = follow_crops(np, np.take, request, listed, crops)
-        if not stays.all():
-            listed = {name: values[stays] for name, values in listed.items()}
-            lengths = np.bincount(rows[stays], minlength=len(counts))
-    filled = np.arange(request.static_count(owner) or max(1, lengths.max())) < lengths[:, None]
-    batch = {f"{owner}_length": lengths.astype(np.int32)}
+        crops = layout[:, 2:].astype(np.float32).take(rows, 0)
+        listed, stays = follow_crops(_NUMPY, request, listed, crops)
+        (staying,) = stays.nonzero()
+        if len(staying) < len(rows):
+            listed = {name: values.take(staying, 0) for name, values in listed.items()}
+            lengths = np.bincount(rows.take(staying), minlength=len(counts)).astype(np.int32)
+    width = request.static_count(owner) or max(1, *lengths.tolist())
+    batch = {f"{owner}_length": lengths}
     for name, values in listed.items():
-        padding = -1 if features[name].is_packed else features[name].padding
-        batch[name] = np.full((*filled.shape, *values.shape[1:]), padding, values.dtype)
-        batch[name][filled] = values
         if features[name].is_packed:
-            batch[name] = _instances(request, spans[name], counts, layout, batch[name], buffers)
+            chosen = _padded(values, lengths, width, -1)
+            batch[name] = _instances(request, spans[name], counts, layout, chosen, buffers)
+        else:
+            batch[name] = _padded(values, lengths, width, features[name].padding)
     return batch

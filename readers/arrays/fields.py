@@ -79,23 +79,47 @@ def decode_ints(addresses: np.ndarray, sizes: np.ndarray, out: np.ndarray) -> np
 
 
 @compiled
-def join_spans(addresses: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """Their bytes, end to end."""
-    joined, at = np.empty(sizes.sum(), np.uint8), 0
-    for row in range(len(addresses)):
-        for byte in numba.carray(pointer(addresses[row]), sizes[row], np.uint8):
-            joined[at], at = byte, at + 1
-    return joined
+def count_items(
+    sizes: np.ndarray, item_bytes: int, most: int
+) -> tuple[np.ndarray, np.ndarray, int]:
+    """How many each span holds, each item's row, and a row with more than `most`, or -1."""
+    counts = (sizes // item_bytes).astype(np.int32)
+    rows, at = np.empty(counts.sum(), np.int64), 0
+    for row, count in enumerate(counts):
+        if count > most:
+            return counts, rows, row
+        rows[at : at + count], at = row, at + count
+    return counts, rows, -1
 
 
 @compiled
-def join_ints(addresses: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Their integers, end to end, and how many each span holds."""
-    values, counts, at = np.empty((1, sizes.sum()), np.int64), np.empty_like(sizes), 0
+def join_floats(
+    addresses: np.ndarray, sizes: np.ndarray, counts: np.ndarray, width: int
+) -> tuple[np.ndarray, int]:
+    """The spans end to end, and one that does not hold `counts` x `width` finite floats, or -1."""
+    values, at = np.empty(sizes.sum() // 4, np.float32), 0
     for row in range(len(addresses)):
-        counts[row] = decode_ints(addresses[row : row + 1], sizes[row : row + 1], values[:, at:])[0]
-        at += counts[row]
-    return values[0, :at].copy(), counts
+        if sizes[row] != 4 * width * counts[row]:
+            return values, row
+        for value in numba.carray(pointer(addresses[row]), sizes[row] // 4, np.float32):
+            if not np.isfinite(value):
+                return values, row
+            values[at], at = value, at + 1
+    return values, -1
+
+
+@compiled
+def join_ints(
+    addresses: np.ndarray, sizes: np.ndarray, counts: np.ndarray, limit: int
+) -> tuple[np.ndarray, int]:
+    """The spans end to end, and one that does not hold `counts` ids below `limit`, or -1."""
+    values, at = np.empty(counts.sum(), np.int64), 0
+    for row, count in enumerate(counts):
+        own, at = values[at : at + count], at + count
+        found = decode_ints(addresses[row : row + 1], sizes[row : row + 1], own.reshape(1, count))
+        if found[0] != count or (count and (own.min() < 0 or own.max() >= limit)):
+            return values, row
+    return values, -1
 
 
 @compiled

@@ -177,7 +177,7 @@ def _boxes(max_count: Length | None = None, min_visible: _Share = 0.25, **_: Any
     )
 
 
-def _keypoints(count: Length, flip: list[Length] | None = None, **_: Any) -> Feature:
+def _keypoints(count: _Width, flip: list[Length] | None = None, **_: Any) -> Feature:
     if flip is not None and (len(flip) != count or sorted(flip) != list(range(count))):
         raise Invalid("the flip of keypoints should list each keypoint once")
     mirrored = None if flip is None else tuple(flip)

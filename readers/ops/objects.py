@@ -1,11 +1,12 @@
 """How boxes and keypoints follow the reader's crops. Written once, for NumPy and for TensorFlow.
 
-All of a batch's objects are in one list, so the work does not grow with the padding.
+All of a batch's objects are in one list, so the work does not grow with the padding. `crops` is
+float32, with a row of `crops.draw_crops` for each object.
 """
 
 from collections.abc import Callable
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,72 +14,79 @@ from ..format.boxes import from_corners
 from ..format.transform import Batch
 from ..request import Request
 
-_IS_X = np.array([True, False])
+
+def edge_mover(xp: Any) -> Callable[..., tuple[Any, Any]]:
+    """The function keeps to what Numba compiles, which spares a lone example some forty calls."""
+
+    def move_edges(boxes: Any, crops: Any, min_visible: Any) -> tuple[Any, Any]:
+        """The boxes, clipped and moved, and which have enough of their area left."""
+
+        def along(axis: int, is_mirrored: Any) -> tuple[Any, Any, Any]:
+            start, side = crops[:, 1 - axis], crops[:, 3 - axis]
+            new_start, new_side = crops[:, 6 - axis], crops[:, 8 - axis]
+            end, scale = start + side, new_side / side
+            low = xp.minimum(xp.maximum(boxes[:, axis], start), end)
+            high = xp.minimum(xp.maximum(boxes[:, axis + 2], start), end)
+            first = xp.where(is_mirrored, end - high, low - start) * scale
+            last = xp.where(is_mirrored, end - low, high - start) * scale
+            first, last = xp.minimum(first, new_side), xp.minimum(last, new_side)
+            return first + new_start, last + new_start, high - low
+
+        left, right, width = along(0, crops[:, 4] > 0)
+        top, bottom, height = along(1, crops[:, 4] < 0)  # No picture is turned upside down.
+        area = (boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1])
+        stays = (width > 0) & (height > 0) & (width * height >= min_visible * area)
+        return xp.stack((left, top, right, bottom), 1), stays
+
+    return move_edges
 
 
-class _Maps:
-    """From stored pixels to delivered ones. Points are [object, point, (x, y)]."""
+class Library(NamedTuple):
+    """NumPy or TensorFlow."""
 
-    def __init__(self, xp: ModuleType, crops: Any) -> None:
-        self._xp = xp
-        self.low, self._sides, self._corner, self._new_sides = (
-            crops[:, None, at : at + 2][..., ::-1] for at in (0, 2, 5, 7)
-        )
-        self.high = self.low + self._sides
-        self.flips = crops[:, None, 4:5] > 0
-
-    def clipped(self, points: Any) -> Any:
-        return self._xp.minimum(self._xp.maximum(points, self.low), self.high)
-
-    def moved(self, points: Any) -> Any:
-        inside = self._xp.where(self.flips & _IS_X, self.high - points, points - self.low)
-        # In this order, a crop that is not resized changes no number but by its offset.
-        scaled = inside * (self._new_sides / self._sides)
-        return self._xp.minimum(scaled, self._new_sides) + self._corner
+    xp: ModuleType
+    take: Callable[..., Any]
+    move_edges: Callable[..., tuple[Any, Any]]
+    """From `edge_mover`."""
 
 
-def _area(corners: Any) -> Any:
-    sides = corners[:, 1] - corners[:, 0]
-    return sides[:, 0] * sides[:, 1]
-
-
-def _boxes(xp: ModuleType, request: Request, name: str, boxes: Any, maps: _Maps) -> tuple[Any, Any]:
-    corners = xp.reshape(boxes, [-1, 2, 2])
-    visible = _area(clipped := maps.clipped(corners))
-    stays = (visible > 0) & (visible >= request.features[name].min_visible * _area(corners))
-    moved, box_format = maps.moved(clipped), request.options.box_format or "xyxy"
+def _formatted(xp: ModuleType, request: Request, boxes: Any) -> Any:
+    box_format = request.options.box_format or "xyxy"
     if box_format.startswith("rel_"):
-        moved = moved / np.array(request.image_size[::-1], np.float32)
-    # A mirror swaps a box's left and right.
-    first, second = moved[:, 0, 0], moved[:, 1, 0]
-    edges = xp.minimum(first, second), moved[:, 0, 1], xp.maximum(first, second), moved[:, 1, 1]
-    return xp.stack(from_corners(edges, box_format), axis=1), stays
+        boxes = boxes / np.array(request.image_size[::-1] * 2, np.float32)
+    if box_format.endswith("xyxy"):
+        return boxes
+    return xp.stack(from_corners([boxes[:, edge] for edge in range(4)], box_format), 1)
 
 
-def _keypoints(xp: ModuleType, points: Any, maps: _Maps) -> Any:
-    within = xp.equal(maps.clipped(points[..., :2]), points[..., :2])
-    is_seen = within[..., :1] & within[..., 1:] & (points[..., 2:] > 0)
-    moved = maps.moved(points[..., :2])
-    moved = xp.stack([moved[..., 0], moved[..., 1], points[..., 2]], axis=2)
-    return xp.where(is_seen, moved, np.float32(0))
+def _keypoints(xp: ModuleType, points: Any, crops: Any) -> Any:
+    top, left, height, width, flip, down, across, rows, columns = (
+        crops[:, n, None] for n in range(9)
+    )
+    x, y, visibility = points[..., 0] - left, points[..., 1] - top, points[..., 2]
+    is_seen = (visibility > 0) & (x >= 0) & (x <= width) & (y >= 0) & (y <= height)
+    x = xp.minimum(xp.where(flip > 0, width - x, x) * (columns / width), columns) + across
+    y = xp.minimum(y * (rows / height), rows) + down
+    return xp.where(is_seen[..., None], xp.stack([x, y, visibility], 2), np.float32(0))
 
 
 def follow_crops(
-    xp: ModuleType, take: Callable[..., Any], request: Request, listed: Batch, crops: Any
+    library: Library, request: Request, listed: Batch, crops: Any
 ) -> tuple[Batch, Any]:
-    """The objects on the delivered pictures, and which of them stay. `take` is `xp`'s gather.
-
-    `crops` is float32, with a row of `crops.draw_crops` for each object.
-    """
-    maps, moved, stays, crowds = _Maps(xp, crops), dict(listed), None, None
+    """The objects on the delivered pictures, and which of them stay."""
+    xp, moved = library.xp, dict(listed)
+    stays: Any = None
+    crowds = None
     for name, values in listed.items():
         feature = request.features[name]
         if feature.geometry == "corners":
-            moved[name], stays = _boxes(xp, request, name, values, maps)
+            boxes, stays = library.move_edges(values, crops, np.float32(feature.min_visible))
+            moved[name] = _formatted(xp, request, boxes)
         elif feature.geometry == "points":
             if request.options.flip:
-                values = xp.where(maps.flips, take(values, feature.mirrored, axis=1), values)
-            moved[name] = _keypoints(xp, values, maps)
+                swapped = library.take(values, feature.mirrored, axis=1)
+                values = xp.where(crops[:, 4, None, None] > 0, swapped, values)
+            moved[name] = _keypoints(xp, values, crops)
         elif feature.is_flag and not feature.geometry and request.selection.for_detector:
             crowds = values
     return moved, stays if crowds is None else stays & ~crowds

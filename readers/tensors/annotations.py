@@ -7,8 +7,10 @@ import tensorflow as tf
 from ..format.features import Feature
 from ..format.shards import not_as_described
 from ..format.transform import Batch
-from ..ops.objects import follow_crops
+from ..ops.objects import Library, edge_mover, follow_crops
 from ..request import Request
+
+_TENSORFLOW = Library(tf, tf.gather, edge_mover(tf))
 
 
 def _checked(request: Request, fits: Any, cause: str) -> Any:
@@ -105,7 +107,7 @@ def decode_annotations(request: Request, owner: str, parsed: Batch, crops: Any) 
     lengths = counts
     if features[owner].is_cropped:
         of_objects = tf.gather(tf.cast(crops, tf.float32), rows)
-        listed, stays = follow_crops(tf, tf.gather, request, listed, of_objects)
+        listed, stays = follow_crops(_TENSORFLOW, request, listed, of_objects)
         lengths = tf.math.unsorted_segment_sum(tf.cast(stays, tf.int64), rows, examples)
         staying = tf.where(stays)[:, 0]
         listed, rows = tf.nest.map_structure(lambda v: tf.gather(v, staying), (listed, rows))
