@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .checksums import fingerprint, has_checksums, manifest_checksum
-from .features import feature_of
+from .features import feature_of, format_version
 from .index import index_file
 from .manifest import Manifest, shard_entries
 from .statistics import of_counts, of_one_label, of_pixels, of_several_labels
@@ -73,6 +73,8 @@ def _of_fingerprint(manifest: Manifest) -> Iterator[str]:
         yield "fingerprint is not that of its classes, features and shards"
     if manifest["kind"] not in manifest["features"]:
         yield "kind is not that of its features"
+    if manifest["format_version"] != format_version(manifest["features"]):
+        yield "format_version is not that of its features"
 
 
 def _of_splits(manifest: Manifest) -> Iterator[str]:
