@@ -1,8 +1,6 @@
 """catalog.parquet: what `--update` needs to know of each example and input, past and present."""
 
-from collections import Counter
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -13,9 +11,11 @@ from beam_jobs.dataset.folder import CATALOG_FILE
 from beam_jobs.errors import BuildError
 from beam_jobs.model import MEASURES, row_schema
 from beam_jobs.plan import Plan, columns
+from beam_jobs.plan.draws import derive
 from readers import io as storage
 from readers.format.manifest import shard_file
 
+INPUTS_FILE = "inputs.parquet"
 PLACED_COLUMNS = [
     *("source", "content_high", "content_low", "file_hash", "group", "split", "named_split"),
     "pair_hash",
@@ -34,6 +34,11 @@ _FILE_NAMES = {"input_hash": "stamp", "phash": "look"}
 _HASHES = ["kept_hash", "labels_hash"]
 # The first release did not write these, and they are read as null.
 _ADDED = [*_HASHES, *MEASURES[MEASURES.index("remarks") :]]
+_ALL = (*_FROM_ROWS, "split", "named_split", "shard", "position", *_HASHES)
+_TO_UPDATE = (
+    "and --update needs it to keep each source in its split. Copy it again, or split afresh with "
+    "--overwrite."
+)
 _PARTS = 8
 _FEWEST_PART_ROWS = 1000
 
@@ -66,39 +71,6 @@ def make_catalog(rows: pa.Table, plan: Plan, old: pa.Table | None) -> pa.Table:
     return pa.concat_tables([catalog, _removed(old, catalog)], promote_options="default")
 
 
-def count_changes(
-    old: pa.Table, new: pa.Table, old_recipe: Mapping[str, Any], recipe: Mapping[str, Any]
-) -> dict[str, int]:
-    """How many inputs were added, changed, removed and, if any, renamed.
-
-    What differs only because the recipe does is no change of an input.
-    """
-    compared = ["source", "file_hash", "label", "labels_hash"]
-    if all(old_recipe.get(key) == recipe[key] for key in ("source", "columns")):
-        compared += ["group", "named_split", "kept_hash"]
-    if all(old_recipe.get(key) == recipe.get(key) for key in ("audio", "image", "mask", "boxes")):
-        compared += ["content_low", "mask_hash"]
-    compared = [
-        name for name in compared if name not in _ADDED or pc.any(pc.is_valid(old[name])).as_py()
-    ]
-    old, new = (table.filter(pc.field("status") != "removed") for table in (old, new))
-    before, after = (table.filter(pc.field("window") == 0) for table in (old, new))
-    changed = _without(after, before, compared).num_rows
-    if "mask_hash" in compared and old_recipe.get("events") == recipe.get("events"):
-        # An event that was edited may lie in any window.
-        edited = _without(new, old, ["source", "window", "mask_hash"])["source"]
-        others = after.filter(pc.invert(pc.is_in(after["source"], edited)))
-        changed = after.num_rows - others.num_rows + _without(others, before, compared).num_rows
-    come, gone = _without(after, before, ["source"]), _without(before, after, ["source"])
-    arrived, left = (Counter(filter(None, t["file_hash"].to_pylist())) for t in (come, gone))
-    renamed = (arrived & left).total()
-    return {
-        "added": come.num_rows - renamed,
-        "changed": changed - come.num_rows,
-        "removed": gone.num_rows - renamed,
-    } | ({"renamed": renamed} if renamed else {})
-
-
 def write_catalog(path: str, catalog: pa.Table) -> None:
     """In order of source. It is sorted a part at a time: a whole copy would be Plan's peak."""
     order = pc.sort_indices(catalog, [(name, "ascending") for name in _ORDER])
@@ -118,13 +90,12 @@ def write_parquet(path: str, schema: pa.Schema, parts: Iterable[pa.Table]) -> No
             writer.write_table(part.combine_chunks())
 
 
-def read_catalog(out: str) -> pa.Table:
+def read_catalog(out: str, names: Sequence[str] = _ALL, remedy: str = _TO_UPDATE) -> pa.Table:
     path = f"{out}/{CATALOG_FILE}"
     try:
         data = pa.BufferReader(storage.read_bytes(path))
         file = pq.ParquetFile(data, page_checksum_verification=True)
-        names = [*_FROM_ROWS, "split", "named_split", "shard", "position", *_HASHES]
-        absent = [name for name in _ADDED if name not in file.schema_arrow.names]
+        absent = [name for name in names if name in _ADDED and name not in file.schema_arrow.names]
         names = [name for name in names if name not in absent]
         table = file.read([_FILE_NAMES.get(name, name) for name in names], use_threads=False)
         table = table.rename_columns(names)
@@ -134,23 +105,24 @@ def read_catalog(out: str) -> pa.Table:
         pairs = table["pair_hash"].fill_null(0)
         return table.set_column(table.column_names.index("pair_hash"), "pair_hash", pairs)
     except (OSError, pa.ArrowException) as error:
-        raise BuildError(
-            f"{path}: cannot be read ({error}), and --update needs it to keep each source in its "
-            "split. Copy it again, or split afresh with --overwrite."
-        ) from None
+        raise BuildError(f"{path}: cannot be read ({error}), {remedy}") from None
 
 
 def _removed(old: pa.Table, new: pa.Table) -> pa.Table:
     placed = old.filter(pc.is_valid(old["split"])).select(PLACED_COLUMNS)
-    removed = _without(placed, new, PLACED_COLUMNS)
+    removed = without(placed, new, PLACED_COLUMNS)
     return removed.append_column("status", pa.repeat("removed", removed.num_rows))
 
 
-def _without(table: pa.Table, other: pa.Table, names: list[str]) -> pa.Table:
-    """The rows of `table` whose values under `names` are in no row of `other`."""
+def without(table: pa.Table, other: pa.Table, names: list[str]) -> pa.Table:
+    """The rows of `table` whose texts and integers under `names` are in no row of `other`."""
 
-    def keys(of: pa.Table) -> pa.ChunkedArray:
-        columns = [of[name].cast(pa.string()).fill_null("\1") for name in names]
-        return pc.binary_join_element_wise(*columns, "\0")
+    def hashes(of: pa.Table) -> np.ndarray:
+        joint = np.zeros(of.num_rows, np.uint64)
+        for column in of.select(names):
+            is_integer = pa.types.is_integer(column.type)
+            values = columns.numbers(column) if is_integer else columns.hash_texts(column)
+            joint = derive(joint, np.where(columns.numbers(column.is_valid()), values, 0))
+        return joint
 
-    return table.filter(pc.invert(pc.is_in(keys(table), keys(other))))
+    return table.filter(pc.invert(pc.is_in(hashes(table), pa.array(hashes(other)))))

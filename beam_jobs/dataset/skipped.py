@@ -39,3 +39,8 @@ def unread_rows(table: bytes) -> dict[str, str]:
 def as_cell(cell: str) -> str:
     """A spreadsheet takes a cell that starts with an apostrophe for text."""
     return f"'{cell}" if cell.lstrip(" ").startswith(_STARTS_FORMULA) else cell
+
+
+def from_cell(cell: str) -> str:
+    """Undoes `as_cell`."""
+    return cell[1:] if as_cell(cell[1:]) == cell else cell

@@ -19,7 +19,7 @@ def link_inputs(ledger: Ledger, alike: list[Links]) -> np.ndarray:
     `alike` links. Where the source's own splits part such inputs, nothing is moved, and the user
     is told.
     """
-    pool = ledger.kept & ~ledger.held_out
+    side = np.where(ledger.held_out, ledger.named_split + 1, 0).astype(np.int32)
     links = list(alike)
     for bond, find_sets in [
         ("group", _named_groups),
@@ -29,14 +29,16 @@ def link_inputs(ledger: Ledger, alike: list[Links]) -> np.ndarray:
     ]:
         inputs, sets = find_sets(ledger)
         _warn_if_parted(ledger, inputs, sets, bond)
-        links.append(_link_to_first(inputs[pool[inputs]], sets[pool[inputs]]))
-    left, right = (np.concatenate(side) for side in zip(*links, strict=True))
-    ours = pool[left] & pool[right]
+        order = order_by(side[inputs]) if ledger.named_splits else slice(None)
+        links.append(link_to_first(inputs[order], side[inputs][order], sets[order]))
+    left, right = (np.concatenate(ends) for ends in zip(*links, strict=True))
+    kept = ledger.kept
+    ours = kept[left] & kept[right] & (side[left] == side[right])
     return components(len(ledger), left[ours], right[ours])
 
 
-def _link_to_first(inputs: np.ndarray, sets: np.ndarray) -> Links:
-    starts, sizes = find_runs(sets)
+def link_to_first(inputs: np.ndarray, *sets: np.ndarray) -> Links:
+    starts, sizes = find_runs(*sets)
     first = np.repeat(inputs[starts], sizes)
     return inputs[inputs != first], first[inputs != first]
 

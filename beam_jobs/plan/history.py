@@ -45,8 +45,10 @@ def pin_inputs(
     carved: Collection[str],
     pool: np.ndarray,
     root: np.ndarray,
-) -> np.ndarray:
-    """The split that the past gives each input of the `pool`, or -1.
+    is_tied: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The split that the past gives each input of the `pool`, or -1; and the inputs that were in
+    train, and that the source now holds out.
 
     An earlier input stays where it was. A new one joins those that it must share a split with.
     `names` holds train, first, and every earlier split. The recipe takes `carved` from train.
@@ -54,7 +56,7 @@ def pin_inputs(
     placed = previous.placed
     split = _positions(placed["split"], names)
     own, bound = _recall(ledger, placed, split)
-    _warn_if_trained_on(ledger, np.flatnonzero(ledger.kept & ledger.held_out & (own == 0)))
+    trained_on = np.flatnonzero(ledger.kept & ledger.held_out & (own == 0))
     own, bound = own[pool], bound[pool]
 
     # Calling an input train is no news if it was called so when it was carved, or if the recipe
@@ -72,7 +74,7 @@ def pin_inputs(
     joint = np.full(len(ledger), _NONE, np.int16)
     np.minimum.at(joint, root[pool], np.minimum(own, bound))
     joint = joint[root[pool]]
-    strays = pool[(own != _NONE) & (own != joint)]
+    strays = pool[(own != _NONE) & (own != joint) & ~is_tied[pool]]
     if len(strays):
         ledger.warn(
             "shared_group",
@@ -81,7 +83,7 @@ def pin_inputs(
             "An update moves no earlier input: build with --overwrite to split afresh.",
         )
     pinned = _first_known(own, joint)
-    return np.where(pinned != _NONE, pinned, -1)
+    return np.where(pinned != _NONE, pinned, -1), trained_on
 
 
 def _recall(ledger: Ledger, placed: pa.Table, split: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -195,7 +197,7 @@ def _first_known(best: np.ndarray, *others: np.ndarray) -> np.ndarray:
     return best
 
 
-def _warn_if_trained_on(ledger: Ledger, moved: np.ndarray) -> None:
+def warn_if_trained_on(ledger: Ledger, moved: np.ndarray) -> None:
     """The source's own splits overrule the past, even where that holds out what was trained on."""
     if len(moved):
         ledger.warn(

@@ -39,6 +39,14 @@ class Labelling:
     ids: np.ndarray
     annotations: Annotations | None = None
     """With these, an input has the classes of all its windows, which differ."""
+    windows: tuple[np.ndarray, np.ndarray] | None = None
+    """Pairs of a row and its class, for windows that a fix labels apart from their recording."""
+
+    def single_of_rows(self, ledger: Ledger) -> np.ndarray:
+        labels = ledger.to_rows(self.single(len(ledger)))
+        if self.windows and self.task == "label":
+            labels[self.windows[0]] = self.windows[1]
+        return labels
 
     def single(self, inputs: int) -> np.ndarray:
         """Each input's label, or -1. All -1 unless the task is "label"."""
@@ -54,14 +62,19 @@ class Labelling:
         sizes = np.bincount(self.owners, minlength=len(ledger))
         starts, sizes = ledger.to_rows(np.cumsum(sizes) - sizes), ledger.to_rows(sizes)
         rows = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
-        return rows, self.ids[spans(starts, sizes)]
+        ids = self.ids[spans(starts, sizes)]
+        if not self.windows:
+            return rows, ids
+        own_rows, own_ids = self.windows
+        usual = ~np.isin(rows, own_rows)
+        return distinct_pairs(np.append(rows[usual], own_rows), np.append(ids[usual], own_ids))
 
     def rarest(self, ledger: Ledger) -> np.ndarray:
         """Each row's least frequent class, or -1."""
-        if self.annotations:
-            return self._rarest(*self.annotations.distinct, ledger.rows.num_rows)
         if self.task in ("label", "none"):
-            return ledger.to_rows(self.single(len(ledger)))
+            return self.single_of_rows(ledger)
+        if self.annotations or self.windows:
+            return self._rarest(*self.of_rows(ledger), ledger.rows.num_rows)
         return ledger.to_rows(self._rarest(self.owners, self.ids, len(ledger)))
 
     def _rarest(self, owners: np.ndarray, ids: np.ndarray, count: int) -> np.ndarray:

@@ -19,6 +19,7 @@ from beam_jobs.plan.admission import (
 from beam_jobs.plan.best_copies import drop_near_duplicates
 from beam_jobs.plan.classes import find_classes
 from beam_jobs.plan.duplicates import drop_duplicates
+from beam_jobs.plan.fixes import Fix, apply_fixes
 from beam_jobs.plan.groups import link_inputs
 from beam_jobs.plan.history import Previous
 from beam_jobs.plan.input_table import sort_inputs, tabulate_inputs
@@ -35,6 +36,7 @@ from beam_jobs.plan.records import Records, Shard, plan_records
 from beam_jobs.plan.reduced import ContentHash
 from beam_jobs.plan.repeated_rows import merge_rows
 from beam_jobs.plan.splits import Splits, assign_splits
+from beam_jobs.plan.ties import link_ties
 from beam_jobs.recipe import Recipe
 
 
@@ -42,6 +44,10 @@ from beam_jobs.recipe import Recipe
 class Plan:
     """Every decision about a dataset. Arrays named `*_ids` have one entry for each given row."""
 
+    rows: pa.Table
+    """Those given, with the labels and groups that fixes give them."""
+    dropped_windows: dict[int, str]
+    """By row, why a fix leaves out a window of an input that is kept."""
     kind: Kind
     task: Task
     classes: list[str]
@@ -92,6 +98,7 @@ def plan_dataset(
     recipe: Recipe,
     *,
     declared: Sequence[str] = (),
+    fixes: Sequence[Fix] = (),
     previous: Previous | None = None,
     full_hashes: Mapping[ContentHash, ContentHash] | None = None,
 ) -> Plan:
@@ -107,10 +114,12 @@ def plan_dataset(
         BuildError: The inputs cannot make the dataset that the recipe asks for.
     """
     ledger = open_ledger(rows)
+    earlier = previous.classes if previous else []
+    mending = apply_fixes(ledger, fixes, recipe, [*earlier, *declared])
     kind = find_kind(ledger)
     if kind == "image":
         reject_odd_shapes(ledger, recipe)
-    labelling = find_classes(ledger, recipe, previous.classes if previous else [], declared)
+    labelling = find_classes(ledger, recipe, earlier, declared)
     check_rejections(ledger, recipe)
     tell_of_unread_formats(ledger)
 
@@ -126,11 +135,15 @@ def plan_dataset(
     if recipe.source.near_duplicates in ("group", "drop"):
         alike.append(links_to_group(ledger, near, kind))
 
-    splits = assign_splits(ledger, labelling, link_inputs(ledger, alike), recipe, previous)
-    shards, records = plan_records(ledger, labelling, splits, recipe)
+    ties = link_ties(ledger, mending.ties)
+    root = link_inputs(ledger, [*alike, ties])
+    splits = assign_splits(ledger, labelling, root, recipe, previous, ties)
+    labelling, dropped = mending.label_windows(ledger, labelling), list(mending.dropped_windows)
+    shards, records = plan_records(ledger, labelling, splits, recipe, dropped)
     report = report_near_duplicates(ledger, near, labels, splits.ids, kind, recipe)
 
     source_split_ids = ledger.to_rows(splits.ids)
+    source_split_ids[dropped] = -1
     split_ids = np.full_like(source_split_ids, -1)
     split_ids[records.row] = source_split_ids[records.row]
     by_status = np.bincount(ledger.status, minlength=len(Status)).tolist()
@@ -140,10 +153,12 @@ def plan_dataset(
     if annotations := labelling.annotations:
         annotation_ids = columns.as_lists(annotations.rows, annotations.ids, rows.num_rows)
     return Plan(
+        rows=mending.labelled_rows(ledger),
+        dropped_windows=mending.dropped_windows,
         kind=kind,
         task=labelling.task,
         classes=labelling.classes,
-        label_ids=ledger.to_rows(labelling.single(len(ledger))),
+        label_ids=labelling.single_of_rows(ledger),
         labels_ids=labels_ids,
         annotation_ids=annotation_ids,
         split_names=splits.names,

@@ -65,13 +65,18 @@ class _Examples:
 
 
 def plan_records(
-    ledger: Ledger, labelling: Labelling, splits: Splits, recipe: Recipe
+    ledger: Ledger, labelling: Labelling, splits: Splits, recipe: Recipe, dropped: list[int]
 ) -> tuple[list[Shard], Records]:
-    """Rebalances and multiplies train, and shards every split. Marks what is undersampled."""
+    """Rebalances and multiplies train, and shards every split. Marks what is undersampled.
+
+    The `dropped` rows are windows that get no record, although others of their input do.
+    """
     _require_train(splits, recipe)
     rarest = labelling.rarest(ledger)
     examples = {
-        name: _examples_of(ledger, labelling, splits.ids == id_, rarest, name == TRAIN, recipe)
+        name: _examples_of(
+            ledger, labelling, splits.ids == id_, dropped, rarest, name == TRAIN, recipe
+        )
         for id_, name in enumerate(splits.names)
     }
     del rarest
@@ -134,6 +139,7 @@ def _examples_of(
     ledger: Ledger,
     labelling: Labelling,
     chosen: np.ndarray,
+    dropped: list[int],
     rarest: np.ndarray,
     is_train: bool,
     recipe: Recipe,
@@ -142,6 +148,10 @@ def _examples_of(
     windows = ledger.examples[inputs]
     rows = ledger.rows_of(inputs)
     keys = derive(np.repeat(ledger.keys[inputs], windows), count_up(windows))
+    if dropped and len(rows):
+        stays = ~np.isin(rows, dropped)
+        windows = np.add.reduceat(stays, np.cumsum(windows) - windows, dtype=np.int32)
+        rows, keys = rows[stays], keys[stays]
     classes = rarest[rows]
     if not is_train:
         return _Examples(rows, keys, classes, np.ones(len(rows), np.int32))

@@ -7,11 +7,13 @@ import numpy as np
 from beam_jobs.errors import BuildError, UsageError
 from beam_jobs.model import Status
 from beam_jobs.plan.classes import natural_key
-from beam_jobs.plan.history import Previous, pin_inputs
+from beam_jobs.plan.groups import Links
+from beam_jobs.plan.history import Previous, pin_inputs, warn_if_trained_on
 from beam_jobs.plan.labelling import Labelling
 from beam_jobs.plan.ledger import TRAIN, Ledger
 from beam_jobs.plan.runs import find_runs, order_by
 from beam_jobs.plan.stratify import Groups, split_groups
+from beam_jobs.plan.ties import gather_tied, tied_sets
 from beam_jobs.recipe import Recipe
 from beam_jobs.recipe.sections import held_out_shares
 from beam_jobs.wording import counted, listed
@@ -36,8 +38,9 @@ def assign_splits(
     root: np.ndarray,
     recipe: Recipe,
     previous: Previous | None,
+    ties: Links,
 ) -> Splits:
-    """`root` is equal for inputs that must share a split."""
+    """`root` is equal for inputs that must share a split. Only `ties` move any that has one."""
     kept = ledger.kept
     used = np.bincount(ledger.named_split[kept] + 1, minlength=len(ledger.named_splits) + 1)
     given = [name for name, count in zip(ledger.named_splits, used[1:], strict=True) if count]
@@ -58,10 +61,11 @@ def assign_splits(
             f"only {listed(_in_order(given))}. Remove the key, or split afresh with "
             "--set columns.split=false."
         )
+    tied = tied_sets(root, ties)
     if previous is None:
-        made = np.full(len(pool), -1, np.int16)
+        made, trained_on = np.full(len(pool), -1, np.int16), pool[:0]
     else:
-        made = pin_inputs(ledger, previous, ours, shares, pool, root)
+        made, trained_on = pin_inputs(ledger, previous, ours, shares, pool, root, tied >= 0)
     if len(shares) > 1:
         _require_groups(ledger, root, pool, list(shares))
         requested = np.array([ours.index(name) for name in shares], np.int16)
@@ -72,6 +76,8 @@ def assign_splits(
         ids[pool] = np.array([names.index(name) for name in ours], np.int16)[made]
         reached = np.bincount(made, ledger.examples[pool], len(ours))
         _review_shares(ledger, dict(zip(ours, reached / reached.sum(), strict=True)), shares, given)
+    gather_tied(ledger, tied, ids, names)
+    warn_if_trained_on(ledger, trained_on[ids[trained_on] != 0])
 
     filled = np.bincount(ids[kept], minlength=len(names)) > 0
     splits = Splits(

@@ -13,15 +13,18 @@ import pyarrow.compute as pc
 
 from beam_jobs.augment import check_for_kind
 from beam_jobs.dataset import catalog
+from beam_jobs.dataset.catalog import INPUTS_FILE
+from beam_jobs.dataset.changes import count_changes
 from beam_jobs.dataset.corrections import CORRECTIONS_FILE, list_corrections
 from beam_jobs.dataset.features import planned_features
+from beam_jobs.dataset.fixes_file import unpack_fixes
 from beam_jobs.dataset.folder import CATALOG_FILE, read_manifest
 from beam_jobs.dataset.skipped import SKIPPED_FILE, skipped_csv
 from beam_jobs.dataset.statistics import describe, weigh_finite
 from beam_jobs.errors import BuildError, UsageError, lost_by_runner
 from beam_jobs.media.medium import medium_of
 from beam_jobs.model import Kind, Notice
-from beam_jobs.plan import Plan, Previous, plan_dataset
+from beam_jobs.plan import Fix, Plan, Previous, columns, plan_dataset
 from beam_jobs.recipe.checks import idle_keys
 from beam_jobs.report.choosing import choose
 from beam_jobs.sources import unused_exclusions
@@ -35,8 +38,6 @@ from beam_jobs.workers import heartbeat
 from readers import io as storage
 from readers.format.features import format_version
 from readers.format.manifest import Manifest, shard_file
-
-INPUTS_FILE = "inputs.parquet"
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,7 @@ def plan_build(ingested: Ingested, job: Job) -> Planned:
     old_manifest = read_manifest(job.out) if job.update else None
     old_catalog = catalog.read_catalog(job.out) if old_manifest else None
     plan = _decide(rows, ingested, job, old_manifest, old_catalog)
+    rows = plan.rows
 
     # The tasks, the catalog and the table of inputs are each large, so one is held at a time.
     tasks = Tasks(rows, plan, job)
@@ -97,13 +99,13 @@ def plan_build(ingested: Ingested, job: Job) -> Planned:
     new_catalog = catalog.make_catalog(rows, plan, old_catalog)
     if old_manifest:
         draft["parent"] = old_manifest["fingerprint"]
-        draft["changes"] = catalog.count_changes(
+        draft["changes"] = count_changes(
             old_catalog, new_catalog, old_manifest["recipe"], draft["recipe"]
         )
     catalog.write_catalog(job.path(f"{STAGED_FOLDER}/{CATALOG_FILE}"), new_catalog)
     del new_catalog
 
-    _stage_inputs(plan.inputs, job)
+    _stage_inputs(plan, job)
     if corrections:
         storage.write_bytes(job.path(f"{STAGED_FOLDER}/{CORRECTIONS_FILE}"), corrections)
     chosen = _choose_examples(rows, plan, draft, job)
@@ -143,6 +145,7 @@ def _decide(
             rows,
             job.recipe,
             declared=job.classes,
+            fixes=[Fix(*fix) for fix in unpack_fixes(job.fixes)],
             previous=previous,
             full_hashes=ingested.full_hashes,
         )
@@ -185,7 +188,7 @@ def _draft_manifest(
         *sorted({*job.notices, *totals.notices}),
         *check_for_kind(job.recipe, plan.kind),
         *unused_exclusions(pc.unique(rows["reason"]).to_pylist(), job.recipe),
-        *idle_keys(job.recipe, medium_of(plan.kind).has_near_duplicates, job.transform),
+        *idle_keys(job.recipe, job.transform),
     ]
     notices.sort(key=lambda notice: notice.level != "warning")
     features = planned_features(rows, plan, job.recipe)
@@ -229,13 +232,22 @@ def _write_all(tables: Iterable[pa.Table], prefix: str, job: Job) -> list[str]:
     return list(map(write, enumerate(tables)))
 
 
-def _stage_inputs(inputs: pa.Table, job: Job) -> None:
-    staged = job.path(STAGED_FOLDER)
+def _stage_inputs(plan: Plan, job: Job) -> None:
+    staged, inputs = job.path(STAGED_FOLDER), plan.inputs
+    windows = []
+    if dropped := plan.dropped_windows:
+        sources, fragments = (
+            columns.pick(plan.rows[n], [*dropped]) for n in ("source", "fragment")
+        )
+        for source, fragment, reason in zip(sources, fragments, dropped.values(), strict=True):
+            windows.append(((source.rpartition("#t=")[0] or source) + fragment, "ignored", reason))
     catalog.write_parquet(f"{staged}/{INPUTS_FILE}", inputs.schema, [inputs])
-    storage.write_bytes(f"{staged}/{SKIPPED_FILE}", _skipped_csv(inputs))
+    storage.write_bytes(f"{staged}/{SKIPPED_FILE}", _skipped_csv(inputs, windows))
 
 
-def _skipped_csv(inputs: pa.Table) -> bytes:
+def _skipped_csv(inputs: pa.Table, windows: Iterable[tuple[str, str, str]] = ()) -> bytes:
     table = inputs.select(["source", "status", "reason"])
     table = table.filter(pc.not_equal(table["status"].cast(pa.string()), "kept"))
-    return skipped_csv(sorted(zip(*(column.to_pylist() for column in table), strict=True)))
+    return skipped_csv(
+        sorted([*zip(*(column.to_pylist() for column in table), strict=True), *windows])
+    )

@@ -1,6 +1,7 @@
 """What every step of one build knows."""
 
 import json
+import zlib
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -43,6 +44,8 @@ class Job:
     """How to reach object stores. May hold credentials, so a job is never written to a file."""
     code_fingerprint: str = ""
     """Of the modules and sounds that the recipe names for Augment and Analyze."""
+    fixes: bytes = field(default=b"", repr=False)
+    """The marked rows of `source.fixes`, as the launcher read them."""
     notices: tuple[Notice, ...] = ()
     fatal: dict[int, str] = field(default_factory=dict)
     """By input hash, the reason to reject each input that crashed or stalled a worker."""
@@ -60,6 +63,12 @@ class Job:
     def made_from(self, inputs_digest: int) -> str:
         """Equal for two builds only if their files and recipes are."""
         parts = [inputs_digest, self.recipe.to_dict(), self.code_fingerprint, self.transform]
+        if self.kind == "audio" and self.recipe._seeks_near_duplicates(self.kind):
+            # The recipe's table is the same whether or not "report" was written.
+            parts.append("near_duplicates")
+        if self.fixes:
+            # Not of the compressed bytes, which depend on the machine's zlib.
+            parts.append(xxhash.xxh3_128_hexdigest(zlib.decompress(self.fixes)))
         return digest([*parts, *self.classes])
 
 

@@ -1,0 +1,116 @@
+"""The inputs, windows and classes that a person means by what they wrote in a fix."""
+
+import difflib
+import posixpath
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow.compute as pc
+
+from beam_jobs.errors import UsageError
+from beam_jobs.plan import columns
+from beam_jobs.plan.ledger import Ledger
+
+_TIMES = re.compile(r"(.*)#t=\s*(\d+\.?\d*)\s*(?:,\s*(\d+\.?\d*))?", re.DOTALL)
+_NUMBER = re.compile(r"([+-]?\d{1,18})(?:[.,]0*)?")
+_MOST_COMPARED = 10_000
+
+
+class Named(NamedTuple):
+    """What one name stands for. A table may list a file twice, and segments may share a window."""
+
+    inputs: list[int]
+    windows: list[int]
+    """Rows, each of an input that has others."""
+
+
+def find_named(ledger: Ledger, names: Collection[str]) -> dict[str, Named]:
+    """For those of `names` that match: as a source or a record has it, else as a file's name.
+
+    A file stands for all its segments.
+    """
+    plain = {name: _plain(name) for name in names}
+    files = [_file_of(name) for name in plain.values()]
+    rows = _rows_of_files(ledger, files)
+    owners = ledger.owners()[rows].tolist()
+    picked = (columns.pick(ledger.rows[name], rows) for name in ("source", "fragment", "path"))
+    exact: dict[str, Named] = defaultdict(lambda: Named([], []))
+    loose: dict[str, Named] = defaultdict(lambda: Named([], []))
+    for row, owner, source, fragment, path in zip(rows.tolist(), owners, *picked, strict=True):
+        name = _plain(source)
+        if row == ledger.first_row[owner]:
+            exact[source].inputs.append(owner)
+            whole_path = _plain((path or b"").decode(errors="backslashreplace"))
+            for key in {name, _file_of(name), whole_path}:
+                loose[key].inputs.append(owner)
+        if fragment:
+            window = loose[_plain(_file_of(name) + fragment)]
+            if ledger.examples[owner] > 1:
+                window.windows.append(row)
+            else:
+                window.inputs.append(owner)
+    found = {name: exact.get(name) or loose.get(plain[name]) for name in names}
+    return {name: named for name, named in found.items() if named}
+
+
+def _rows_of_files(ledger: Ledger, files: list[str]) -> np.ndarray:
+    """The rows whose source ends as one of the files does: few, and found without a loop."""
+    ends = pc.utf8_normalize(ledger.rows["source"], "NFC")
+    ends = pc.replace_substring_regex(ends, r"(?s)^.*[/\\]|#t=[\d.,]*$", "")
+    wanted = columns.texts([posixpath.basename(file) for file in files])
+    return np.flatnonzero(columns.numbers(pc.is_in(pc.utf8_trim_whitespace(ends), wanted)))
+
+
+def _plain(name: str) -> str:
+    name = unicodedata.normalize("NFC", name).replace("\\", "/")
+    times = ""
+    if match := _TIMES.fullmatch(name):
+        name = match[1]
+        times = "#t=" + ",".join(str(float(time)) for time in match.groups()[1:] if time)
+    return posixpath.normpath("/".join(part.strip() for part in name.split("/"))) + times
+
+
+def _file_of(name: str) -> str:
+    return match[1] if (match := _TIMES.fullmatch(name)) else name
+
+
+class ClassNames:
+    """Reads a label as a class that exists. A new one is more likely a slip than a wish."""
+
+    def __init__(self, classes: Iterable[str]) -> None:
+        self._classes = set(classes)
+        self._alike = defaultdict(list)
+        for name in sorted(self._classes):
+            self._alike[_folded(name)].append(name)
+
+    def read(self, label: str, place: str) -> list[str]:
+        """Each class in a cell. Several are parted as in a table's column of labels."""
+        if name := self._find(label):
+            return [name]
+        mark = next((mark for mark in "|;," if mark in label), "|")
+        parts = [part.strip() for part in label.split(mark) if part.strip()] or [label]
+        return sorted({self._find(part) or self._refuse(part, place) for part in parts})
+
+    def _find(self, label: str) -> str | None:
+        if label in self._classes:
+            return label
+        alike = self._alike.get(_folded(label), [])
+        return alike[0] if len(alike) == 1 else None
+
+    def _refuse(self, label: str, place: str) -> str:
+        close = difflib.get_close_matches(label, sorted(self._classes)[:_MOST_COMPARED], 1)
+        raise UsageError(
+            f"{place}: there is no class {label!r}"
+            f"{f' (did you mean {close[0]!r}?)' if close else ''}. Mend the label, or for a new "
+            "class, list all the classes in source.classes."
+        )
+
+
+def _folded(label: str) -> str:
+    """A spreadsheet capitalises words, and turns "07" into 7."""
+    label = " ".join(unicodedata.normalize("NFKC", label).casefold().split())
+    return str(int(match[1])) if (match := _NUMBER.fullmatch(label)) else label
