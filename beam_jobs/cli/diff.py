@@ -55,7 +55,10 @@ def _headline(
     told = [f"{len(names):,} {change}" for change, names in sources.items() if len(names)]
     if not told:
         is_same = old.manifest["fingerprint"] == new.manifest["fingerprint"]
-        told = ["the same inputs, labels and splits", f"in {'the same' if is_same else 'other'} shards"]
+        told = [
+            "the same inputs, labels and splits",
+            f"in {'the same' if is_same else 'other'} shards",
+        ]
     return [f"From {options.old} to {options.new}: {', '.join(told)}."]
 
 
