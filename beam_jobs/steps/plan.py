@@ -188,7 +188,7 @@ def _draft_manifest(
         *sorted({*job.notices, *totals.notices}),
         *check_for_kind(job.recipe, plan.kind),
         *unused_exclusions(pc.unique(rows["reason"]).to_pylist(), job.recipe),
-        *idle_keys(job.recipe, medium_of(plan.kind).has_near_duplicates, job.transform),
+        *idle_keys(job.recipe, job.transform),
     ]
     notices.sort(key=lambda notice: notice.level != "warning")
     features = planned_features(rows, plan, job.recipe)
