@@ -10,7 +10,6 @@ import numpy as np
 import xxhash
 
 from beam_jobs.errors import Rejected
-from beam_jobs.media.audio import wav
 from beam_jobs.media.audio.cutter import Cut, Cutter, hash_seed
 from beam_jobs.media.audio.decoders import open_recording
 from beam_jobs.media.audio.events import Annotator
@@ -18,7 +17,7 @@ from beam_jobs.media.audio.fingerprint import fingerprint
 from beam_jobs.media.audio.flaws import SILENCE_DB, measure_clipping
 from beam_jobs.media.audio.pair import BadPair, Pair, by_pair, open_pair
 from beam_jobs.media.audio.recording import Recording
-from beam_jobs.media.audio.samples import FULL_SCALE, moments
+from beam_jobs.media.audio.samples import moments
 from beam_jobs.media.audio.spans import (
     NO_SAMPLES,
     SHORTEN,
@@ -26,7 +25,6 @@ from beam_jobs.media.audio.spans import (
     bounds,
     check_segment,
     check_span,
-    count_windows,
     fragment,
     is_wanted,
     spans_of,
@@ -38,6 +36,8 @@ from beam_jobs.media.medium import Converted, Outcomes, Skipped
 from beam_jobs.media.sniff import HEAD_BYTES, KIND_OF_FORMAT, sniff_format
 from beam_jobs.model import Features, Input, Measures
 from beam_jobs.recipe import Recipe, sections
+from readers.media import wav
+from readers.media.samples import FULL_SCALE, count_windows
 
 _PLAIN_BYTES = 8 << 20
 # Of the compressed formats that state no length.

@@ -9,12 +9,13 @@ import numpy as np
 from beam_jobs.errors import Rejected
 from beam_jobs.file_span import FileSpan
 from beam_jobs.media import containers
-from beam_jobs.media.audio import wav
 from beam_jobs.media.audio.recording import BLOCK_SAMPLES, Recording
-from beam_jobs.media.audio.samples import check_finite
 from beam_jobs.media.audio.scale import on_unit_scale
+from beam_jobs.media.audio.wav import open_samples
 from beam_jobs.media.limits import check_stream
 from beam_jobs.media.sniff import HEAD_BYTES, KIND_OF_FORMAT, first_frame, sniff_format
+from readers.media import wav
+from readers.media.samples import check_finite
 
 _FOR_LIBSNDFILE = ("wav", "w64", "aiff", "sphere", "au", "caf")
 _MPEG_IN_WAV = (0x50, 0x55)
@@ -24,7 +25,7 @@ _SHORT_SUBTYPES = ("PCM_16", "PCM_S8", "PCM_U8", "ULAW", "ALAW", "IMA_ADPCM", "M
 def open_recording(file: BinaryIO, file_format: str, layout: wav.Layout | None) -> Recording:
     """`layout` is that of a WAV. Raises `Rejected`, now or while decoding, for a damaged file."""
     if layout and layout.uncompressed:
-        samples = wav.open_samples(file, layout)
+        samples = open_samples(file, layout)
         return on_unit_scale(samples) if layout.codec == wav.FLOAT else samples
     span = FileSpan(file, 0, file.seek(0, io.SEEK_END))
     if file_format == "id3":

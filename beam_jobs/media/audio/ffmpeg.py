@@ -11,9 +11,9 @@ import numpy as np
 from beam_jobs.errors import Rejected
 from beam_jobs.file_span import FileSpan
 from beam_jobs.media.audio.recording import BLOCK_SAMPLES, Recording
-from beam_jobs.media.audio.samples import check_finite, mix, to_float
 from beam_jobs.media.sniff import HEAD_BYTES, first_frame, frame_bytes
 from beam_jobs.model import Remark
+from readers.media.samples import check_finite, mix, to_float
 
 # The demuxer is always named. Left to guess, FFmpeg would follow a playlist to other files.
 _DEMUXERS = {"webm": "matroska", "sphere": "nistsphere"}

@@ -9,7 +9,7 @@ import functools
 
 import numpy as np
 
-from beam_jobs.media.audio.samples import FULL_SCALE, in_phase, mix, to_float
+from readers.media.samples import FULL_SCALE, in_phase, mix, to_float
 
 BITS = 128
 LANDMARK = np.dtype([("tick", "<u4"), ("hash", "<u8", 2)])

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from beam_jobs.media.audio.samples import FULL_SCALE
+from readers.media.samples import FULL_SCALE
 
 SILENCE_DB = -80.0
 

@@ -8,7 +8,6 @@ import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from beam_jobs.errors import Rejected
-from beam_jobs.media.audio import wav
 from beam_jobs.media.audio.cutter import Cutter
 from beam_jobs.media.audio.decoders import open_recording
 from beam_jobs.media.audio.recording import Recording
@@ -18,6 +17,7 @@ from beam_jobs.media.sniff import HEAD_BYTES, KIND_OF_FORMAT, sniff_format
 from beam_jobs.members import open_file
 from beam_jobs.model import Input
 from beam_jobs.recipe import sections
+from readers.media import wav
 
 # Resamplers round the length up or down, and a file may have been through two.
 _SLACK_FRAMES = 2

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from beam_jobs.media.audio.samples import to_float
 from beam_jobs.model import Remark
+from readers.media.samples import to_float
 
 BLOCK_SAMPLES = 1 << 18
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from beam_jobs.errors import Rejected
 from beam_jobs.media.audio.recording import Recording
-from beam_jobs.media.audio.samples import FULL_SCALE
 from beam_jobs.model import Remark
+from readers.media.samples import FULL_SCALE
 
 # No mix has so much headroom: 36 dB.
 _LOUDEST = 64

@@ -10,6 +10,7 @@ from beam_jobs.media.audio.stored import record_frame_bytes
 from beam_jobs.media.limits import check_clip, check_record
 from beam_jobs.model import Input
 from beam_jobs.recipe import Recipe, sections
+from readers.media.samples import count_windows
 
 END_TOLERANCE_S = 0.25
 """How far a segment may overrun its file: tables round their times, and codecs trim."""
@@ -55,19 +56,6 @@ def spans_of(
         if index in done or (step and step >= count_windows(end() - first, window, hop)):
             return
         yield start, index, start + window if last is None else min(start + window, last)
-
-
-def count_windows(frames: float, window: int, hop: int) -> int:
-    """The full windows, and one more for a tail that holds new samples and fills half a window.
-
-    A recording shorter than that still gives one.
-    """
-    if frames == math.inf:
-        return 1 << 62
-    if frames <= window:
-        return 1
-    full, uncovered = divmod(int(frames) - window, hop)
-    return full + 1 + (uncovered > 0 and 2 * (frames - (full + 1) * hop) >= window)
 
 
 def spread(count: int, wanted: int) -> Sequence[int]:

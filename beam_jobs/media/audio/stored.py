@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from beam_jobs.media.audio.samples import to_float, to_stored
 from beam_jobs.model import Features
 from beam_jobs.recipe import Recipe, sections
 from readers.log_mel import LogMel
+from readers.media.samples import to_float, to_stored
 from readers.ops.clip import Clip
 
 
