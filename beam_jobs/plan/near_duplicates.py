@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from beam_jobs.model import Kind
+from beam_jobs.plan.audio_copies import find_audio_copies
 from beam_jobs.plan.duplicates import Copies, class_signatures
 from beam_jobs.plan.image_copies import find_image_copies
 from beam_jobs.plan.labelling import Labelling
@@ -18,6 +19,7 @@ from beam_jobs.recipe import Recipe
 from beam_jobs.wording import counted
 
 FINDERS: dict[str, Callable[[pa.Table, np.ndarray], Matches]] = {
+    "audio": find_audio_copies,
     "image": find_image_copies,
 }
 """Each takes rows of `Measures`, and the input of each, or -1 to leave it out."""

@@ -4,6 +4,8 @@
 
 The thresholds were chosen on the files that --tuning takes: three of FSDD's speakers, and folds 1
 and 2 of ESC-10. Without it, the other speakers and folds are taken.
+
+ESC-10's 3-151080-A and 5-151085-A are cut from two uploads of one recording, so that pair is true.
 """
 
 import argparse
@@ -166,8 +168,8 @@ def show_copies(paths: list[Path], count: int, rng: np.random.Generator) -> list
         found = find_copies(originals + copies)
         original = np.concatenate([np.arange(len(paths)), chosen])
         is_true = original[found.left] == original[found.right]
-        false = np.count_nonzero(~is_true & (found.right >= len(paths)))
-        print(f"  {name}: {is_true.sum()} of {len(chosen)} found, {false} false pairs")
+        other = np.count_nonzero(~is_true & (found.right >= len(paths)))
+        print(f"  {name}: {is_true.sum()} of {len(chosen)} found, {other} other pairs")
     return originals
 
 

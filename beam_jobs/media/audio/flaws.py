@@ -19,7 +19,8 @@ _CLIPPED_OVER_USUAL = 3
 
 def measure_clipping(samples: np.ndarray) -> tuple[bool, int]:
     """Whether [frames, channels] are clipped at full scale, and how many are so at any level."""
-    flat = samples.ravel()
+    # `argmax` would copy a read-only array each time.
+    flat = samples.ravel() if samples.flags.writeable else samples.flatten()
     highest, lowest = int(flat.argmax()), int(flat.argmin())
     high, low = flat.item(highest), flat.item(lowest)
     scale = FULL_SCALE if samples.dtype.kind == "i" else 1

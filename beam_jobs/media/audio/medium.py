@@ -19,7 +19,7 @@ from readers.ops.clip import Clip
 class Audio(Medium):
     noun, file_noun = "clip", "audio file"
     annotation_labels = "event_labels"
-    has_near_duplicates = False
+    has_near_duplicates = True
     classes_shown, copies_shown = 16, 3
     convert = staticmethod(convert_audio)
     estimate = staticmethod(estimate_audio)
@@ -72,13 +72,12 @@ class Audio(Medium):
             "source_rate_hz": {"edges": [*rates, rates[-1] + 1], "counts": counts, "values": rates},
             "loudness_db": histogram(column("loudness_db")),
         }
-        return {"histograms": histograms} | {n: int(column(n).sum()) for n in ("silent", "clipped")}
+        return {"histograms": histograms}
 
     def review(self, measured: Measured, normalization: Any, recipe: Recipe) -> Iterator[Notice]:
         yield from review.of_defaults(measured, recipe.audio)
         yield from review.of_remarks(measured, recipe)
         yield from review.of_cuts(measured, recipe)
-        yield from review.of_levels(measured)
         yield from review.of_bins(normalization)
 
     def source_property(self, column: Callable[[str], Any]) -> tuple[str, Any, Callable[..., str]]:

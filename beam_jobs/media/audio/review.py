@@ -104,20 +104,6 @@ def of_cuts(measured: Measured, recipe: Recipe) -> Iterator[Notice]:
         )
 
 
-def of_levels(measured: Measured) -> Iterator[Notice]:
-    for topic, advice in [
-        ("silent", "A label on silence teaches nothing: check the recordings."),
-        ("clipped", "They reach full scale and may be distorted."),
-    ]:
-        if (where := measured.column(topic)).any():
-            yield Notice(
-                "warning" if topic == "silent" else "note",
-                topic,
-                f"{topic.capitalize()}: {measured.share(where)}, such as "
-                f"{measured.first_source(where)}. {advice}",
-            )
-
-
 def of_bins(normalization: Mapping[str, Any]) -> Iterator[Notice]:
     """Warns of bins so empty in the training originals that normalising magnifies any sound."""
     if "log_mel" not in normalization:

@@ -1,8 +1,10 @@
 import numpy as np
 import pyarrow as pa
+import soundfile
 
 from beam_jobs.media.audio.fingerprint import fingerprint
 from beam_jobs.plan.audio_copies import find_audio_copies
+from tests.building import quick_build
 
 RATE_HZ = 8000
 SOUND, OTHER = np.random.default_rng(0).normal(0, 0.1, (2, 6 * RATE_HZ, 1)).astype(np.float32)
@@ -44,3 +46,21 @@ def test_recordings_in_windows_are_sure_only_if_nearly_all_windows_match():
     assert search(*whole) == {}
     assert search(*whole, *shifted) == {(0, 1): True}
     assert search(*whole, *same_start) == {(0, 1): False}
+
+
+def test_a_build_seeks_copies_once_the_key_is_set(tmp_path):
+    source, out = tmp_path / "in", tmp_path / "out"
+    (source / "rain").mkdir(parents=True)
+    sounds = {"a.wav": SOUND, "b.wav": OTHER, "c.wav": OTHER[::-1], "copy.ogg": SOUND[900:-900]}
+    for name, sound in sounds.items():
+        soundfile.write(source / "rain" / name, sound, RATE_HZ)
+
+    def build(update=False, **keys):
+        recipe = {"audio": {"window_s": 1.0, "hop_s": 0.5}, "source": keys}
+        return quick_build(source, out, recipe, update=update).manifest["statistics"]
+
+    assert "near_duplicates" not in build()
+    assert "rain/copy.ogg" in str(build(update=True, near_duplicates="report")["near_duplicates"])
+    build(near_duplicates="drop")
+    skipped = (out / "skipped.csv").read_text().splitlines()[1:]
+    assert skipped == ["rain/copy.ogg,duplicate,near-duplicate of rain/a.wav"]
