@@ -57,8 +57,8 @@ def resampled(samples: np.ndarray, rate_hz: int, rng: np.random.Generator) -> So
 def shifted(samples: np.ndarray, rate_hz: int, rng: np.random.Generator) -> Sound:
     """Up to 250 ms of silence before it. Half keep their length, and lose up to a quarter."""
     if rng.random() < 0.5:
-        return np.pad(samples, [(rng.integers(1, rate_hz // 4), 0), (0, 0)]), rate_hz
-    frames = rng.integers(1, len(samples) // 4)
+        return np.pad(samples, [(int(rng.integers(1, rate_hz // 4)), 0), (0, 0)]), rate_hz
+    frames = int(rng.integers(1, len(samples) // 4))
     return np.pad(samples[:-frames], [(frames, 0), (0, 0)]), rate_hz
 
 
@@ -151,7 +151,8 @@ def measure(samples: np.ndarray, rate_hz: int, recipe: Recipe) -> Measures:
 
 
 def take_fingerprint(sound: Sound) -> bytes:
-    return measure(*sound, Recipe(source={"near_duplicates": "report"})).fingerprint or b""
+    recipe = Recipe.from_dict({"source": {"near_duplicates": "report"}})
+    return measure(*sound, recipe).fingerprint or b""
 
 
 def show_copies(paths: list[Path], count: int, rng: np.random.Generator) -> list[bytes]:
@@ -164,7 +165,7 @@ def show_copies(paths: list[Path], count: int, rng: np.random.Generator) -> list
         print(f"    {paths[left].name} and {paths[right].name}")
     for name, edit in COPIES.items():
         chosen = rng.choice(len(paths), min(count, len(paths)), replace=False)
-        copies = [take_fingerprint(edit(*sounds[at], rng)) for at in chosen]
+        copies = [take_fingerprint(edit(*sounds[at], rng)) for at in chosen.tolist()]
         found = find_copies(originals + copies)
         original = np.concatenate([np.arange(len(paths)), chosen])
         is_true = original[found.left] == original[found.right]
@@ -187,10 +188,10 @@ def show_flaws(paths: list[Path], rng: np.random.Generator) -> None:
         found = planted = 0
         while planted < min(len(paths), 100):
             chosen, measures = rng.choice(len(paths), len(paths) // 20, replace=False), list(clean)
-            for at in chosen:
+            for at in chosen.tolist():
                 measures[at] = measure(*edit(*sounds[at], rng), recipe)
             scores = judge(measures)
-            found += np.count_nonzero(sum(scores[name][chosen] for name in names))
+            found += int(np.count_nonzero(sum(scores[name][chosen] for name in names)))
             planted += len(chosen)
         print(f"  {edit.__name__}: {found} of {planted} found")
 
