@@ -88,7 +88,11 @@ def _quantized(low: np.ndarray, share: float) -> bytes:
 
 
 def _is_flat(line: np.ndarray) -> bool:
-    return cv2.meanStdDev(line)[1].item() < _FLAT_LEVELS
+    # Three pixels rule out most lines, for far less than the call to OpenCV.
+    some = line.item(0), line.item(line.size // 2), line.item(-1)
+    return max(some) - min(some) < 6 * _FLAT_LEVELS and (
+        cv2.meanStdDev(line)[1].item() < _FLAT_LEVELS
+    )
 
 
 def _has_flat_edge(grey: np.ndarray) -> bool:
@@ -113,7 +117,7 @@ def _border_px(lines: np.ndarray) -> int:
 
 def _measure_levels(grey: np.ndarray, measures: Measures) -> None:
     measures.brightness, measures.contrast = (value.item() for value in cv2.meanStdDev(grey))
-    below = cv2.calcHist([grey[::2]], [0], None, [256], [0, 256]).cumsum()
+    below = cv2.calcHist([grey[::3]], [0], None, [256], [0, 256]).cumsum()
     measures.highlight = 1 + int(below.searchsorted(0.99 * below[-1]))
     # The sharpest spot decides, since a photo may well be soft everywhere but on its subject.
     darkest, lightest = cv2.minMaxLoc(grey)[:2]
