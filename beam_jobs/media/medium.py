@@ -81,7 +81,6 @@ class Medium(abc.ABC):
     annotation_labels: str
     """The feature that has the class id of each box or event. A pack lacks it, and `decode` and
     `draw` are given it. `encode` returns it for those that are left."""
-    has_near_duplicates: bool
     classes_shown: int
     copies_shown: int
     """The most on a page, which has room for twice as many examples as classes."""

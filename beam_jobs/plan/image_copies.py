@@ -17,8 +17,9 @@ from beam_jobs.plan.runs import count_distinct
 _ALIKE = 0.95
 _SURE = 0.97
 _UNLIKE = 0.8
-# A wide border makes any two pictures much alike.
+# A shared border makes any two pictures much alike, and one of half the area wholly so.
 _SURE_WITH_BORDERS = 0.998
+_HALF = 64
 _CLEARLY_BETTER = 0.002
 
 # Of 127. Where a frequency that decides the orientation is this close, both are searched.
@@ -53,7 +54,10 @@ def find_image_copies(rows: pa.Table, owners: np.ndarray) -> Matches:
     scores[:, printed] = [_correlate(views, a, b) for a in ours for b in theirs]
     whole, right_inside, left_inside, insides = scores
     both_bordered = (counts[left] > 1) & (counts[right] > 1)
-    best = np.where(both_bordered & (whole < _SURE_WITH_BORDERS), scores[1:].max(0), scores.max(0))
+    shares = np.zeros((2, len(pairs)), np.int8)
+    shares[:, printed] = views[ours[1], 0], views[theirs[1], 0]
+    misleads = both_bordered & ((whole < _SURE_WITH_BORDERS) | (shares.max(0) < _HALF))
+    best = np.where(misleads, scores[1:].max(0), scores.max(0))
 
     distance = np.bitwise_count(phashes[left] ^ phashes[right])
     resembles = (distance <= MAX_DISTANCE) & ~(both_bordered & (best < _UNLIKE))
@@ -61,10 +65,8 @@ def find_image_copies(rows: pa.Table, owners: np.ndarray) -> Matches:
     by_angle = np.rint(np.arccos(best.clip(-1, 1)) * (_SIZE / np.pi))
     distance = np.where(resembles, distance, by_angle).astype(np.int32)
 
-    is_right = right_inside > left_inside
-    has_less = np.zeros(len(pairs), bool)
-    has_less[printed] = views[theirs[1], 0] < views[ours[1], 0]
-    is_right = np.where(insides > scores[1:3].max(0), has_less, is_right)
+    by_insides = insides > scores[1:3].max(0)
+    is_right = np.where(by_insides, shares[1] < shares[0], right_inside > left_inside)
     framed = np.where(is_right, right, left)[(best >= _SURE) & (best > whole + _CLEARLY_BETTER)]
     complete = upright.complete and turned.complete
     found = Matches(owners[left], owners[right], distance, best >= _SURE, complete, owners[framed])

@@ -35,7 +35,7 @@ def check_keys_of_kind(recipe: Recipe, kind: Kind | None) -> None:
             )
 
 
-def idle_keys(recipe: Recipe, *flags: bool) -> list[Notice]:
+def idle_keys(recipe: Recipe, transform: bool) -> list[Notice]:
     """Warnings for keys that were changed, and that the other settings leave with no effect."""
     image, strategy = recipe.image, recipe.balance.strategy
     idle = {
@@ -43,7 +43,7 @@ def idle_keys(recipe: Recipe, *flags: bool) -> list[Notice]:
         "image.quality": (image.encoding in ("png", "raw"), f"{image.encoding} is lossless"),
         "balance.max_copies": (strategy != "oversample", "nothing is oversampled"),
         "shards.size_mb": (recipe.shards.count is not None, "shards.count is set"),
-        "transform.": (not flags[-1], "TensorFlow Transform is skipped"),
+        "transform.": (not transform, "TensorFlow Transform is skipped"),
     }
     notices = [
         Notice("warning", "unused_key", f"Recipe key {key} has no effect, since {why}.")

@@ -9,14 +9,14 @@ from beam_jobs.media.medium import Measured, medium_of
 from beam_jobs.model import Notice
 from beam_jobs.plan import Plan, columns
 
-_UNLIKE = "They stay in the dataset, and the report shows the worst."
+_UNLIKE = "All are kept, and the report shows the worst."
 _ADVICE = {
     "blank": "A label on a blank picture teaches nothing: check the files.",
     "dark": f"They are far darker than the rest. {_UNLIKE}",
     "bright": f"They are far brighter than the rest. {_UNLIKE}",
     "blurred": f"They have far less detail than the rest. {_UNLIKE}",
     "silent": "A label on silence teaches nothing: check the recordings.",
-    "quiet": "They are far quieter than the rest. They stay, and the report plays the worst.",
+    "quiet": "They are far quieter than the rest. All are kept, and the report plays the worst.",
     "clipped": "Their peaks are cut flat, so they may be distorted.",
 }
 

@@ -23,7 +23,6 @@ _BEST_COMPRESSION = 30
 class Image(Medium):
     noun = file_noun = "image"
     annotation_labels = "box_labels"
-    has_near_duplicates = True
     classes_shown, copies_shown = 24, 5
     find_flaws = staticmethod(flaws.find_flaws)
 

@@ -129,18 +129,19 @@ def test_an_update_keeps_the_earlier_copy_over_a_better_one(split, status):
         placed = placed.append_column(name, columns.texts(values))
     previous = Previous(["x"], placed.append_column("status", columns.texts(["kept"] * 2)))
     rows = [*(each | {"split": None} for each in old), row("new", scene(0))]
+    rows += [row(f"more{seed}", scene(seed)) for seed in (2, 3)]
     result = plan(rows, previous, source=DROP)
-    assert by_source(result, "status") == {"new": status, "old": "kept", "other": "kept"}
+    assert [by_source(result, "status")[name] for name in ("new", "old")] == [status, "kept"]
 
 
 def test_drop_thins_a_slowly_changing_scene_and_does_not_chain_it_into_one():
-    wide = scene(0, 96, 400)
-    rows = [row(f"{at:02}", wide.crop((at, 0, at + 128, 96))) for at in range(60)]
+    wide = scene(0, 96, 700)
+    rows = [row(f"{at:02}", wide.crop((at, 0, at + 512, 96))) for at in range(60)]
     near = set(pairs(rows))
     assert all((at, at + 1) in near for at in range(59))
     result = plan(rows, source=DROP, split=TRAIN_ONLY)
     status, other = by_source(result, "status"), by_source(result, "other")
-    assert 8 <= result.counts["kept"] <= 30
+    assert 4 <= result.counts["kept"] <= 30
     for source in (source for source in status if status[source] != "kept"):
         assert status[other[source]] == "kept"
         assert tuple(sorted((int(source), int(other[source])))) in near

@@ -137,5 +137,5 @@ def test_a_changed_key_is_never_silently_ignored():
     with pytest.raises(UsageError, match=r"audio\.sample_rate_hz is for audio files"):
         check_for_kind(EXPECTED, "image")
     recipe = Recipe(image={"encoding": "png", "quality": 50}, shards={"count": 2, "size_mb": 5})
-    messages = [notice.message for notice in idle_keys(recipe, True, True)]
+    messages = [notice.message for notice in idle_keys(recipe, True)]
     assert [message.split()[2] for message in messages] == ["image.quality", "shards.size_mb"]
