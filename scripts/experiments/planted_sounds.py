@@ -165,7 +165,7 @@ def show_copies(paths: list[Path], count: int, rng: np.random.Generator) -> list
         print(f"    {paths[left].name} and {paths[right].name}")
     for name, edit in COPIES.items():
         chosen = rng.choice(len(paths), min(count, len(paths)), replace=False)
-        copies = [take_fingerprint(edit(*sounds[at], rng)) for at in chosen.tolist()]
+        copies = [take_fingerprint(edit(*sounds[int(at)], rng)) for at in chosen]
         found = find_copies(originals + copies)
         original = np.concatenate([np.arange(len(paths)), chosen])
         is_true = original[found.left] == original[found.right]
@@ -188,7 +188,7 @@ def show_flaws(paths: list[Path], rng: np.random.Generator) -> None:
         found = planted = 0
         while planted < min(len(paths), 100):
             chosen, measures = rng.choice(len(paths), len(paths) // 20, replace=False), list(clean)
-            for at in chosen.tolist():
+            for at in map(int, chosen):
                 measures[at] = measure(*edit(*sounds[at], rng), recipe)
             scores = judge(measures)
             found += int(np.count_nonzero(sum(scores[name][chosen] for name in names)))
