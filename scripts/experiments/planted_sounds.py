@@ -5,7 +5,7 @@
 The thresholds were chosen on the files that --tuning takes: three of FSDD's speakers, and folds 1
 and 2 of ESC-10. Without it, the other speakers and folds are taken.
 
-ESC-10's 3-151080-A and 5-151085-A are cut from two uploads of one recording, so that pair is true.
+ESC-10's 3-151080-A and 5-151085-A seem to be cut from two uploads of one recording.
 """
 
 import argparse

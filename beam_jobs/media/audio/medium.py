@@ -19,7 +19,6 @@ from readers.ops.clip import Clip
 class Audio(Medium):
     noun, file_noun = "clip", "audio file"
     annotation_labels = "event_labels"
-    has_near_duplicates = True
     classes_shown, copies_shown = 16, 3
     convert = staticmethod(convert_audio)
     estimate = staticmethod(estimate_audio)
