@@ -14,6 +14,7 @@ from .tensors.gcs import shrink_buffers
 if TYPE_CHECKING:
     from .arrays.batches import Batches
     from .arrays.examples import Examples
+    from .torch.loader import TorchLoader
     from .views.conditions import Condition
 
 
@@ -120,9 +121,17 @@ class Dataset(Metadata):
 
     def batches(self, split: Names, batch_size: int | None = None, **options: Any) -> "Batches":
         """Batches of NumPy arrays in indexed order, read and decoded ahead by threads."""
-        from .arrays.batches import Batches
+        from .arrays.batches import Batches, Maker
 
-        return Batches(self, split, batch_size, options)
+        return Batches(Maker(self, split, batch_size, options))
+
+    def torch_loader(
+        self, split: Names, batch_size: int | None = None, **options: Any
+    ) -> "TorchLoader":
+        """`batches` as PyTorch tensors on `device`, for this rank. See docs/pytorch.md."""
+        from .torch.loader import TorchLoader
+
+        return TorchLoader(self, split, batch_size, options)
 
     def examples(self, split: Names, **options: Any) -> "Examples":
         """Examples by `len()` and `[i]`: a PyTorch Dataset and a Grain source."""

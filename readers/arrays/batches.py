@@ -1,9 +1,10 @@
-"""`Dataset.batches`."""
+"""`Dataset.batches`, and the threads that make batches for it and for `torch_loader`."""
 
+import functools
 import itertools
 import os
 from collections import deque
-from collections.abc import Callable, Generator, Iterator, Mapping
+from collections.abc import Callable, Collection, Generator, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
@@ -13,7 +14,8 @@ from ..errors import OptionError
 from ..metadata import Metadata
 from ..ops.crops import DRAWS
 from ..options import OPTION_NAMES, Names
-from ..order.permutation import derive_key, uniform_draws
+from ..order.permutation import derive_key
+from ..order.picks import Picks
 from ..order.schedule import FOR_EVER
 from ..request import make_request, settle_batch_size, warn_of_idle_hosts
 from ..selection import deliver, weigh
@@ -45,20 +47,70 @@ class _Iteration(Generator[Any, None, None]):
         return self._here().throw(*error)
 
 
+class Maker:
+    """Makes a batch of any picks. `schedule` is the request's own."""
+
+    def __init__(
+        self,
+        data: Metadata,
+        split: Names,
+        batch_size: int | None,
+        options: Mapping[str, Any],
+        allowed: Collection[str] = _OPTIONS,
+    ) -> None:
+        if options.get("order") == "interleave":
+            raise OptionError("This reads in indexed order. Interleave order is tf_dataset's.")
+        self.batch_size = settle_batch_size(batch_size, options)
+        self.request = request = make_request(data, split, options, allowed, order="indexed")
+        self.engine, self.schedule, self._budget = open_indexed(data, request, self.batch_size)
+        normalize = request.options.normalize
+        self._transform = ArrayTransform(request.folder, data.manifest) if normalize else None
+
+    def _make(self, picks: Picks, fetch: Fetch | None) -> Any:
+        request, options = self.request, self.request.options
+        draws = picks.draws("crop", options.seed, DRAWS) if request.is_cropped else None
+        batch = self.engine.arrays(fetch or picks.numbers, draws)
+        if request.selection.padded:
+            batch["valid"] = np.arange(len(picks.numbers)) < picks.valid
+        batch = weigh(np, np.take, request.selection, batch)
+        seed = np.array([derive_key("augment", options.seed, picks.host), picks.step])
+        return deliver(request.selection, batch, self._transform, options.augment, seed)
+
+    def made_ahead(
+        self,
+        picks_of: Callable[[int], Picks],
+        steps: range,
+        finish: Callable[[Any], Any] = lambda batch: batch,
+    ) -> Generator[Any, None, None]:
+        """`finish` runs on the thread that made the batch."""
+
+        def make(step: int, fetch: Fetch | None) -> Any:
+            return finish(self._make(picks_of(step), fetch))
+
+        process = os.getpid()
+        pool = ThreadPoolExecutor(self._budget.parallel_batches, "shardwright-batches")
+        fetches = self.engine.ahead(steps, lambda step: picks_of(step).numbers)
+        made = (pool.submit(make, step, fetch) for step, fetch in fetches)
+        try:
+            ahead: deque[Future[Any]] = deque(itertools.islice(made, self._budget.batches_ahead))
+            while ahead:
+                batch = ahead.popleft().result()
+                ahead.extend(itertools.islice(made, 1))
+                yield batch
+                del batch
+        finally:
+            if os.getpid() == process:  # In a forked child, their locks may be held for ever.
+                fetches.close()
+                pool.shutdown(wait=False, cancel_futures=True)
+
+
 class Batches:
     """Each new iteration of a finite one goes on to the next epochs, and so to a fresh order."""
 
-    def __init__(
-        self, data: Metadata, split: Names, batch_size: int | None, options: Mapping[str, Any]
-    ) -> None:
-        if options.get("order") == "interleave":
-            raise OptionError("batches reads in indexed order. Interleave order is tf_dataset's.")
-        self._batch_size = batch_size = settle_batch_size(batch_size, options)
-        self._request = request = make_request(data, split, options, _OPTIONS, order="indexed")
-        warn_of_idle_hosts(request, batch_size)
-        self._engine, self._schedule, self._budget = open_indexed(data, request, batch_size)
-        normalize = request.options.normalize
-        self._transform = ArrayTransform(request.folder, data.manifest) if normalize else None
+    def __init__(self, maker: Maker) -> None:
+        self._request, self._schedule = maker.request, maker.schedule
+        warn_of_idle_hosts(maker.request, maker.batch_size)
+        self._made_ahead = functools.partial(maker.made_ahead, maker.schedule.picks)
         self._iterations = 0
         self._running: Iterator[Any] | None = None
 
@@ -81,35 +133,3 @@ class Batches:
         if self._running is None:
             self._running = iter(self)
         return next(self._running)
-
-    def _make(self, step: int, fetch: Fetch | None) -> Any:
-        request, options = self._request, self._request.options
-        numbers = fetch.numbers if fetch else self._schedule.numbers(step)
-        draws = None
-        if request.is_cropped:
-            assert self._batch_size
-            positions = np.arange(len(numbers)) + options.host[0] * self._batch_size
-            draws = uniform_draws(derive_key("crop", options.seed, step), positions, DRAWS)
-        batch = self._engine.arrays(fetch or numbers, draws)
-        if request.selection.padded:
-            batch["valid"] = np.arange(len(numbers)) < self._schedule.count_valid(step)
-        batch = weigh(np, np.take, request.selection, batch)
-        seed = np.array([derive_key("augment", options.seed, options.host[0]), step])
-        return deliver(request.selection, batch, self._transform, options.augment, seed)
-
-    def _made_ahead(self, steps: range) -> Generator[Any, None, None]:
-        process = os.getpid()
-        pool = ThreadPoolExecutor(self._budget.parallel_batches, "shardwright-batches")
-        fetches = self._engine.ahead(steps, self._schedule.numbers)
-        made = (pool.submit(self._make, step, fetch) for step, fetch in fetches)
-        try:
-            ahead: deque[Future[Any]] = deque(itertools.islice(made, self._budget.batches_ahead))
-            while ahead:
-                batch = ahead.popleft().result()
-                ahead.extend(itertools.islice(made, 1))
-                yield batch
-                del batch
-        finally:
-            if os.getpid() == process:  # In a forked child, their locks may be held for ever.
-                fetches.close()
-                pool.shutdown(wait=False, cancel_futures=True)

@@ -37,6 +37,10 @@ def _repeat_factors(data: Metadata, request: Request) -> np.ndarray | None:
     return factors_for(target, data.classes, *columns.lists(name), columns.size)
 
 
+def by_count(data: Metadata, request: Request, batch_size: int, engine: Engine) -> Schedule:
+    return Schedule(request, batch_size, engine.source.index, _repeat_factors(data, request))
+
+
 def open_indexed(
     data: Metadata, request: Request, batch_size: int | None
 ) -> tuple[Engine, Schedule | DurationSchedule, EngineBudget]:
@@ -46,5 +50,5 @@ def open_indexed(
         budget = plan_engine(request, durations.batch_size)
         return Engine(data, request, budget), durations, budget
     budget = plan_engine(request, batch_size)
-    engine, factors = Engine(data, request, budget), _repeat_factors(data, request)
-    return engine, Schedule(request, batch_size, engine.source.index, factors), budget
+    engine = Engine(data, request, budget)
+    return engine, by_count(data, request, batch_size, engine), budget

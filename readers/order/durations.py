@@ -6,12 +6,14 @@ their lengths with a little noise, and cuts that order into those sizes.
 
 import heapq
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from ..errors import OptionError
 from ..options import Options
 from .permutation import derive_key, permute, uniform_draws
+from .picks import Picks
 
 _NOISE = 0.06
 """A clip may be sorted as if it were longer by this share."""
@@ -32,7 +34,7 @@ def _sizes(lengths: np.ndarray, room: int) -> list[int]:
     return sizes
 
 
-def _halved(sizes: list[int], count: int) -> list[int]:
+def halved(sizes: list[int], count: int) -> list[int]:
     """With the largest batches cut in two until there are `count`, or each has one clip."""
     heap = [(-size, start) for size, start in zip(sizes, np.cumsum([0, *sizes]), strict=False)]
     heapq.heapify(heap)
@@ -62,7 +64,7 @@ class DurationSchedule:
         self.batch_size = -(-room // longest)
         """So many of the longest clips take the memory of a batch."""
         sizes, hosts = _sizes(lengths, room), options.host[1]
-        sizes = _halved(sizes, len(sizes) + -len(sizes) % hosts)
+        sizes = halved(sizes, len(sizes) + -len(sizes) % hosts)
         steps, spare = divmod(len(sizes), hosts)
         if spare and options.remainder == "keep":
             raise OptionError(
@@ -70,6 +72,7 @@ class DurationSchedule:
                 'to a batch. Pass remainder="drop" or "pad".'
             )
         self.steps_per_epoch = steps + (spare > 0 and options.remainder == "pad")
+        self.batches_per_epoch = min(len(sizes), self.steps_per_epoch * hosts)
         self._edges = np.cumsum([0, *sizes])
         self._epochs: dict[int, tuple[np.ndarray, np.ndarray]] = {}
 
@@ -88,15 +91,23 @@ class DurationSchedule:
         self._epochs = {e: known[e] for e in known if abs(e - epoch) == 1} | {epoch: made}
         return made
 
-    def _turn(self, step: int) -> int:
-        host, hosts = self._options.host
-        return step % self.steps_per_epoch * hosts + host
+    def batch(self, epoch: int, turn: int) -> Picks:
+        """The epoch's batches are counted over all hosts."""
+        clips, turns = self._epoch(epoch)
+        places = np.arange(self._edges[turns[turn]], self._edges[turns[turn] + 1])
+        numbers = clips[places] if self._members is None else self._members[clips[places]]
+        step, host = divmod(turn, self._options.host[1])
+        step += epoch * self.steps_per_epoch
+        return Picks(numbers, len(numbers), epoch, step, host, (np.full(len(places), step), places))
+
+    def picks(self, step: int) -> Picks:
+        (host, hosts), (epoch, step) = self._options.host, divmod(step, self.steps_per_epoch)
+        if (turn := step * hosts + host) < self.batches_per_epoch:
+            return self.batch(epoch, turn)
+        return replace(self.batch(epoch, self.batches_per_epoch - 1), valid=0, host=host)
 
     def count_valid(self, step: int) -> int:
-        return len(self.numbers(step)) if self._turn(step) < len(self._edges) - 1 else 0
+        return self.picks(step).valid
 
     def numbers(self, step: int) -> np.ndarray:
-        clips, turns = self._epoch(step // self.steps_per_epoch)
-        batch = turns[min(self._turn(step), len(turns) - 1)]
-        numbers = clips[self._edges[batch] : self._edges[batch + 1]]
-        return numbers if self._members is None else self._members[numbers]
+        return self.picks(step).numbers

@@ -6,6 +6,7 @@ from ..options import count_steps
 from ..request import Request
 from .balance import BalancedSampler, target_shares
 from .permutation import derive_key, permute
+from .picks import Picks
 from .repeats import RepeatSampler
 
 FOR_EVER = 2**62
@@ -26,7 +27,7 @@ class Schedule:
         self._options = options = request.options
         self._members = request.members
         self._index = index = index if request.members is None else index[request.members]
-        self._batch_size = batch_size
+        self.batch_size = batch_size
         self._global_size = batch_size * options.host[1]
         self.steps_per_epoch = count_steps(len(index), batch_size, options)
         # Looking up several batches at once spares NumPy's cost for each call.
@@ -43,6 +44,8 @@ class Schedule:
             counts = np.bincount(labels[labels >= 0], minlength=len(classes))
             shares = target_shares(options.balance, classes, counts)
             self._sampler = BalancedSampler(labels, shares, *drawing)
+        places = self.steps_per_epoch * self._global_size
+        self.records_per_epoch = places if self._sampler else min(len(index), places)
 
     def _by_length(self, numbers: np.ndarray, key: int) -> np.ndarray:
         numbers = numbers[np.argsort(self._index["length"][numbers], kind="stable")]
@@ -57,8 +60,7 @@ class Schedule:
         if last and last[0] == (epoch, pool):
             return last[1]
         options, size = self._options, self._pool_steps * self._global_size
-        end = min(len(self._index), self.steps_per_epoch * self._global_size)
-        numbers = np.arange(pool * size, min((pool + 1) * size, end))
+        numbers = np.arange(pool * size, min((pool + 1) * size, self.records_per_epoch))
         if options.shuffle:
             numbers = permute(numbers, len(self._index), derive_key("order", options.seed, epoch))
         if options.buckets:
@@ -69,10 +71,10 @@ class Schedule:
     def count_valid(self, step: int) -> int:
         """How many of this host's records come before any padding."""
         if self._sampler:
-            return self._batch_size
+            return self.batch_size
         before = step % self.steps_per_epoch * self._global_size
-        before += self._options.host[0] * self._batch_size
-        return min(max(len(self._index) - before, 0), self._batch_size)
+        before += self._options.host[0] * self.batch_size
+        return min(max(len(self._index) - before, 0), self.batch_size)
 
     def numbers(self, step: int) -> np.ndarray:
         """This host's records."""
@@ -82,8 +84,14 @@ class Schedule:
             epoch, step_in_epoch = divmod(step, self.steps_per_epoch)
             pool, place = divmod(step_in_epoch, self._pool_steps)
             numbers = self._pool(epoch, pool)[place * self._global_size :][: self._global_size]
-        mine = numbers[self._options.host[0] * self._batch_size :][: self._batch_size]
-        if self._options.remainder == "pad" and len(mine) < self._batch_size:
+        mine = numbers[self._options.host[0] * self.batch_size :][: self.batch_size]
+        if self._options.remainder == "pad" and len(mine) < self.batch_size:
             # A real record, since a blank one may be too short for the model.
-            mine = np.concatenate([mine, np.full(self._batch_size - len(mine), numbers[-1])])
+            mine = np.concatenate([mine, np.full(self.batch_size - len(mine), numbers[-1])])
         return mine if self._members is None else self._members[mine]
+
+    def picks(self, step: int) -> Picks:
+        numbers, host = self.numbers(step), self._options.host[0]
+        origins = np.full(len(numbers), step), np.arange(len(numbers)) + host * self.batch_size
+        epoch = step // self.steps_per_epoch
+        return Picks(numbers, self.count_valid(step), epoch, step, host, origins)
