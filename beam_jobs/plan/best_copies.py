@@ -82,14 +82,17 @@ def drop_near_duplicates(
 def _qualities(ledger: Ledger, inputs: np.ndarray) -> list[np.ndarray]:
     """Each decides where those before it tie. Those of another kind of media are all 0."""
     height, width = (ledger.numbers(f"source_{side}_px")[inputs] for side in ("height", "width"))
-    durations = columns.numbers(ledger.rows["source_duration_s"])[ledger.rows_of(inputs)]
-    sizes = ledger.examples[inputs]
-    seconds = np.add.reduceat(durations, np.cumsum(sizes) - sizes)
+    rows, sizes = ledger.rows_of(inputs), ledger.examples[inputs]
+    seconds, clipped = (
+        np.add.reduceat(columns.numbers(ledger.rows[name])[rows], np.cumsum(sizes) - sizes)
+        for name in ("source_duration_s", "clipped_share")
+    )
     is_lossless = np.isin(ledger.pick("source_format", inputs), _LOSSLESS)
     return [
         height.astype(np.int64) * width,
         # Before the length, since an encoder's padding makes a lossy copy a little longer.
         is_lossless,
+        clipped == 0,
         seconds.round(2),
         ledger.numbers("source_rate_hz")[inputs],
         ledger.numbers("source_bytes")[inputs],

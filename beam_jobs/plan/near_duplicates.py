@@ -88,7 +88,7 @@ def links_to_group(ledger: Ledger, pairs: Matches, kind: Kind) -> tuple[np.ndarr
             f"Near-duplicates chain {sizes[giant].sum():,} {_WORDS[kind][0]} into "
             f"{counted(int(giant.sum()), 'giant cluster')}, such as that of "
             f"{ledger.source_of(largest)}. These are not grouped, and may span splits. "
-            "If they are frames of a video or a fixed camera, name it with columns.group.",
+            "If they are parts of one recording or scene, name it with columns.group.",
         )
     grouped = ~giant[cluster[pairs.left]]
     return pairs.left[grouped], pairs.right[grouped]
