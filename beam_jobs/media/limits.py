@@ -5,8 +5,8 @@ import math
 from beam_jobs.errors import Rejected, UsageError
 from beam_jobs.recipe import Recipe
 from beam_jobs.wording import sized
+from readers.media.pictures import MAX_PIXELS
 
-MAX_PIXELS = 150_000_000
 MAX_IMAGE_FILE_BYTES = 1_000_000_000
 MAX_DECODED_BYTES = 600_000_000
 MAX_RECORD_BYTES = 256_000_000

@@ -13,7 +13,6 @@ from beam_jobs.media.image.appearance import measure_appearance
 from beam_jobs.media.image.decoders import decode_picture
 from beam_jobs.media.image.geometry import (
     Geometry,
-    centre,
     choose_reduction,
     is_too_rough,
     plan_geometry,
@@ -26,6 +25,7 @@ from beam_jobs.media.medium import Converted, Outcomes, Skipped
 from beam_jobs.media.sniff import sniff_format, sniff_picture
 from beam_jobs.model import Features, Input, Measures
 from beam_jobs.recipe import Recipe, sections
+from readers.media.pictures import centre
 from readers.ops.maps import by_channels
 
 _DEFAULT_QUALITY = sections.Image().quality

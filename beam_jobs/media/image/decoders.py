@@ -13,10 +13,11 @@ from beam_jobs.errors import Rejected
 from beam_jobs.file_span import FileSpan
 from beam_jobs.media import containers
 from beam_jobs.media.image import bands, jpeg, png
-from beam_jobs.media.image.picture import ORIENTATION_TAG, Picture, exif_orientation, turn_upright
-from beam_jobs.media.limits import MAX_PIXELS, check_pixels
+from beam_jobs.media.image.picture import Picture, turn_upright
+from beam_jobs.media.limits import check_pixels
 from beam_jobs.model import Remark
 from beam_jobs.recipe import sections
+from readers.media.pictures import MAX_PIXELS, ORIENTATION_TAG, exif_orientation, onto_white
 
 _PILLOW_NAMES = {"pnm": "PPM"}
 _BITS, _PHOTOMETRIC = 258, 262
@@ -74,7 +75,7 @@ def _decode_tiff(data: bytes, spec: sections.Image) -> tuple[Picture | None, int
         )
         if has_alpha:
             alpha = bands.scaled(values[..., -1], page.bitspersample, None)[0]
-            pixels, remark = _onto_white(np.dstack([pixels, alpha]))
+            pixels, remark = _flattened(np.dstack([pixels, alpha]))
             more |= remark
         elif count > len(taken) and not spec.bands:
             more |= Remark.more_bands
@@ -240,7 +241,7 @@ def _flatten(
         picture.extremes = 256 * low, 256 * high + 255
         picture.remarks |= Remark.narrow if 0 < high < low + 64 else 0
     if alpha is not None:
-        pixels, remark = _onto_white(np.dstack([pixels, alpha]))
+        pixels, remark = _flattened(np.dstack([pixels, alpha]))
         picture.remarks |= remark
     picture.pixels = (
         255 - pixels if depth > 8 and tags.get(_PHOTOMETRIC) == 0 and image.mode != "F" else pixels
@@ -248,16 +249,12 @@ def _flatten(
     picture.profile = None if spec.bands else profile
 
 
-def _onto_white(pixels: np.ndarray) -> tuple[np.ndarray, int]:
+def _flattened(pixels: np.ndarray) -> tuple[np.ndarray, int]:
     """Takes 8 bits with alpha as the last channel. Real alpha is mostly clear or opaque."""
     alpha = pixels[::4, ::4, -1]
     is_data = np.mean((alpha > 0) & (alpha < 255)) > 0.5 and alpha.min() < alpha.max()
     remark = Remark.fourth_channel if is_data else Remark.transparent if alpha.min() < 255 else 0
-    ink = (255 - pixels[..., :-1]).astype(np.uint16)
-    ink *= pixels[..., -1:]
-    ink += 127
-    ink //= 255
-    flat = 255 - ink.astype(np.uint8)
+    flat = onto_white(pixels)
     return (flat[..., 0] if flat.shape[2] == 1 else flat), remark
 
 

@@ -7,10 +7,11 @@ import numpy as np
 
 from beam_jobs.errors import Rejected
 from beam_jobs.media.image import bands, png
-from beam_jobs.media.image.picture import ORIENTATION_TAG, Picture
+from beam_jobs.media.image.picture import Picture
 from beam_jobs.media.limits import check_decoded, check_pixels
 from beam_jobs.model import Remark
 from beam_jobs.recipe import sections
+from readers.media.pictures import ORIENTATION_TAG
 
 _MAX_CHANNELS = 10_000
 _STRETCH_PERCENTS = (2, 98)

@@ -1,6 +1,5 @@
 """The size and place that a picture gets, applied alike to its pixels and to its targets."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
@@ -9,9 +8,8 @@ import numpy as np
 
 from beam_jobs.media.image.picture import Picture, turn_upright, upright_size
 from beam_jobs.recipe import sections
+from readers.media.pictures import Size, centre, centring, plan_sizes
 from readers.ops.maps import by_channels
-
-Size = tuple[int, int]
 
 # A reduced decode is a box filter. It stays close to a full one only if more shrinking follows.
 _HEADROOM = 2.8
@@ -37,10 +35,10 @@ class Geometry:
 
     def points(self, xy: np.ndarray) -> np.ndarray:
         if self.source_px != self.taken_px:
-            xy = xy + _centring(self.source_px, self.taken_px, self.grid_px)[::-1]
+            xy = xy + centring(self.source_px, self.taken_px, self.grid_px)[::-1]
         xy = xy * [self.scaled_px[1] / self.taken_px[1], self.scaled_px[0] / self.taken_px[0]]
         if self.scaled_px != self.final_px:
-            xy = xy + _centring(self.scaled_px, self.final_px, self.grid_px)[::-1]
+            xy = xy + centring(self.scaled_px, self.final_px, self.grid_px)[::-1]
         return xy
 
     def fit_mask(self, mask: np.ndarray, fill: int) -> np.ndarray:
@@ -63,27 +61,7 @@ class Geometry:
 
 
 def plan_geometry(source_px: Size, spec: sections.Image) -> Geometry:
-    height, width = source_px
-
-    def scaled(factor: float) -> Size:
-        return max(1, round(height * factor)), max(1, round(width * factor))
-
-    if spec.size_px is None:
-        shrink = 0 < spec.short_side_px < min(source_px)
-        size = scaled(spec.short_side_px / min(source_px)) if shrink else source_px
-        return Geometry(source_px, source_px, size, size)
-    final = spec.size_px[0], spec.size_px[1]
-    factors = final[0] / height, final[1] / width
-    if spec.fit == "stretch":
-        return Geometry(source_px, source_px, final, final)
-    if spec.fit == "pad":
-        return Geometry(source_px, source_px, scaled(min(factors)), final)
-    factor = max(factors)
-    if factor <= 1:
-        return Geometry(source_px, source_px, scaled(factor), final)
-    # Cropping comes first, because a thin strip would be enlarged to gigabytes.
-    taken = max(1, round(final[0] / factor)), max(1, round(final[1] / factor))
-    return Geometry(source_px, taken, final, final)
+    return Geometry(source_px, *plan_sizes(source_px, spec))
 
 
 def choose_reduction(size_px: Size, orientation: int, spec: sections.Image) -> int:
@@ -153,21 +131,3 @@ def _average_areas(pixels: np.ndarray, size_px: Size) -> np.ndarray:
         fy, fx = fy * (1 - 1e-9), fx * (1 - 1e-9)
         pixels = cv2.resize(pixels, None, fx=fx, fy=fy, interpolation=cv2.INTER_AREA)
     return cv2.resize(pixels, (width, height), interpolation=cv2.INTER_AREA)
-
-
-def centre(pixels: np.ndarray, size_px: Size, fill: int, grid_px: int = 1) -> np.ndarray:
-    """Crops or pads evenly on all sides."""
-    if pixels.shape[:2] == size_px:
-        return pixels
-    shift = _centring(pixels.shape[:2], size_px, grid_px)
-    (top, left), (down, right) = np.maximum(-shift, 0), np.maximum(shift, 0)
-    pixels = pixels[top : top + size_px[0], left : left + size_px[1]]
-    result = np.full(size_px + pixels.shape[2:], fill, pixels.dtype)
-    result[down : down + pixels.shape[0], right : right + pixels.shape[1]] = pixels
-    return result
-
-
-def _centring(from_px: Sequence[int], to_px: Size, grid_px: int) -> np.ndarray:
-    """How far down and to the right a picture moves."""
-    spare = np.subtract(to_px, from_px)
-    return np.sign(spare) * (abs(spare) // (2 * grid_px) * grid_px)

@@ -8,8 +8,9 @@ import numpy as np
 import simplejpeg
 
 from beam_jobs.errors import Rejected
-from beam_jobs.media.image.picture import Picture, exif_orientation
+from beam_jobs.media.image.picture import Picture
 from beam_jobs.media.limits import check_pixels
+from readers.media.pictures import exif_orientation
 
 MAX_SIDE_PX = 65500
 _END = b"\xff\xd9"

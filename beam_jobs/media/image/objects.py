@@ -10,12 +10,13 @@ import numpy as np
 from beam_jobs import annotations
 from beam_jobs.errors import Rejected, UsageError
 from beam_jobs.media.image import outlines
-from beam_jobs.media.image.geometry import Geometry, Size
+from beam_jobs.media.image.geometry import Geometry
 from beam_jobs.media.image.picture import Picture, turn_upright, upright_size
 from beam_jobs.media.image.stored import mask_bits
 from beam_jobs.media.limits import MAX_DECODED_BYTES
 from beam_jobs.recipe import Recipe
 from beam_jobs.recipe.keypoints import keypoint_flip
+from readers.media.pictures import Size
 from readers.ops.op import BadResult
 from readers.ops.picture_objects import Objects
 

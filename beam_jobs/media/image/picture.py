@@ -1,6 +1,5 @@
 """A decoded image, and its orientation."""
 
-import struct
 from dataclasses import dataclass
 
 import cv2
@@ -8,8 +7,6 @@ import numpy as np
 
 # The builder's parallelism is its workers, which OpenCV's own pool would only fight.
 cv2.setNumThreads(1)
-
-ORIENTATION_TAG = 0x0112
 
 
 @dataclass(slots=True)
@@ -41,22 +38,3 @@ def turn_upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
         pixels = cv2.transpose(pixels)
     axis = {2: 1, 3: -1, 4: 0, 6: 1, 7: -1, 8: 0}.get(orientation)
     return pixels if axis is None else cv2.flip(pixels, axis)
-
-
-def exif_orientation(exif: bytes) -> int:
-    """1 where the block has no valid orientation: broken metadata does not spoil a picture."""
-    while exif.startswith(b"Exif\0\0"):
-        exif = exif[6:]
-    order = "<" if exif.startswith(b"II") else ">"
-    try:
-        (start,) = struct.unpack_from(order + "I", exif, 4)
-        (count,) = struct.unpack_from(order + "H", exif, start)
-        for at in range(start + 2, start + 2 + 12 * count, 12):
-            tag, value_type = struct.unpack_from(order + "HH", exif, at)
-            if tag == ORIENTATION_TAG:
-                code = {1: "B", 4: "I", 9: "I"}.get(value_type, "H")
-                (value,) = struct.unpack_from(order + code, exif, at + 8)
-                return value if 1 <= value <= 8 else 1
-    except struct.error:
-        pass
-    return 1

@@ -9,13 +9,14 @@ import xxhash
 from beam_jobs.annotations import Objects
 from beam_jobs.errors import Rejected
 from beam_jobs.media.image import stored
-from beam_jobs.media.image.geometry import Geometry, Size
+from beam_jobs.media.image.geometry import Geometry
 from beam_jobs.media.image.mask import count_values, read_mask
 from beam_jobs.media.image.objects import Placed
 from beam_jobs.media.image.picture import Picture
 from beam_jobs.media.medium import Converted
 from beam_jobs.model import Input, Remark
 from beam_jobs.recipe import Recipe
+from readers.media.pictures import Size
 
 
 def with_mask(

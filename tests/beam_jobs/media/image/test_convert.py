@@ -240,7 +240,7 @@ def test_each_shrunk_pixel_is_the_average_of_the_area_under_it():
         pixels = rng.integers(0, 256, before, np.uint8)
         picture = Picture(pixels, pixels.shape, lossy=False)
         size_px = tuple(map(int, after))
-        shrunk = scale_picture(picture, Geometry(pixels.shape, size_px, size_px))
+        shrunk = scale_picture(picture, Geometry(pixels.shape, pixels.shape, size_px, size_px))
         exact = area_weights(before[0], after[0]) @ pixels @ area_weights(before[1], after[1]).T
         assert np.abs(shrunk - exact).max() < 1.5, (before, after)
 
