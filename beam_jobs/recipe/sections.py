@@ -60,6 +60,7 @@ class Columns:
     box_labels: str | None = None
     events: str | Literal[False] | None = None
     pair: str | None = None
+    box_crowd: str | Literal[False] | None = None
 
 
 @dataclass(frozen=True)

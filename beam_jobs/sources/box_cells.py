@@ -97,7 +97,11 @@ def box_in_columns(
 
 
 def objects_of(
-    boxes: Sequence[Box], labels: Sequence[str], box_format: str | None, origin: str
+    boxes: Sequence[Box],
+    labels: Sequence[str],
+    crowds: Sequence[bool],
+    box_format: str | None,
+    origin: str,
 ) -> Objects:
     if box_format is None:
         raise UsageError(
@@ -113,7 +117,7 @@ def objects_of(
     if len(boxes) != 1:
         places = [f"{origin}, box {n + 1}".removeprefix(", ") for n in range(len(boxes))]
     instances = (
-        Instance(label, to_corners(box, box_format), place=place)
-        for box, label, place in zip(boxes, labels, places, strict=True)
+        Instance(label, to_corners(box, box_format), is_crowd, place=place)
+        for box, label, is_crowd, place in zip(boxes, labels, crowds, places, strict=True)
     )
     return Objects(tuple(instances), is_relative=box_format.startswith("rel_"))

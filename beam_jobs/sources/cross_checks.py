@@ -18,13 +18,14 @@ _LOSSES = {
     "mask": "its images have no masks",
     "boxes": "its images have no boxes",
     "box_labels": "its boxes have no classes of their own",
+    "box_crowd": "none of its boxes is a crowd",
     "events": "its recordings have no events",
     "start_s": "its clips start at 0",
     "end_s": "its clips run to their end",
     "duration_s": "its clips run to their end",
     "keep": "that value is missing for its examples",
 }
-_USUALLY_UNKNOWN = ("label", "labels", "keep", "group", "boxes", "box_labels")
+_USUALLY_UNKNOWN = ("label", "labels", "keep", "group", "boxes", "box_labels", "box_crowd")
 
 
 def common_kind(samples: list[Sample]) -> Kind | None:

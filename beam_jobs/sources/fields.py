@@ -140,7 +140,8 @@ class FieldReader:
         else:
             boxes = box_cells.boxes_in_cell(cell)
         labels = self._box_labels(roles.box_labels(), row, len(boxes)) if boxes else []
-        return box_cells.objects_of(boxes, labels, self.recipe.boxes.format, item.origin)
+        crowds = _crowds(roles.given.get("box_crowd"), row, len(boxes)) if boxes else []
+        return box_cells.objects_of(boxes, labels, crowds, self.recipe.boxes.format, item.origin)
 
     def _box_labels(self, role: Role | None, row: Row, count: int) -> list[str]:
         """One name serves for all the row's boxes."""
@@ -195,6 +196,17 @@ def _split(text: str, column: str | None, item: Input) -> str | None:
             "Rename it there or with source.rows_fn, or set columns.split = false."
         )
     return split_name(text)
+
+
+def _crowds(role: Role | None, row: Row, count: int) -> list[bool]:
+    """One flag serves for all the row's boxes, and an empty cell means no."""
+    if role is None or cells.is_missing(cell := role.cell(row)):
+        return [False] * count
+    items = cells.read_labels(cell, None)
+    flags = [not cells.is_missing(item) and multi_hot.flag(item) for item in items]
+    if None in flags or len(flags) not in (1, count):
+        raise Rejected(f"columns.box_crowd needs a 0 or 1 for each box, and has {quoted(cell)}")
+    return list(map(bool, flags)) * (count // len(flags))
 
 
 def _fill_segment(item: Input, start: float | None, end: float | None) -> None:

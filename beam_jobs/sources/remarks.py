@@ -34,6 +34,9 @@ def chosen_columns(reader: RowReader) -> Iterator[str]:
             )
     if columns.boxes and not reader.roles.box_labels():
         yield f'every box is of the class "{ONLY_CLASS}". For classes, set columns.box_labels.'
+    if "box_crowd" in given and columns.box_crowd is None:
+        column = quoted(given["box_crowd"].column)
+        yield f"{column} marks crowds. For ordinary boxes, set columns.box_crowd = false."
     if "labels" in given and columns.labels is None and not (reader.rows_fn or columns.boxes):
         yield 'a row may have several "labels". For one class a row, set columns.label = "labels".'
     if "split" in given and reader.part.split:

@@ -18,7 +18,7 @@ Row = Mapping[str, Any]
 
 ROLES = (
     *("path", "label", "labels", "group", "split", "mask", "boxes", "box_labels"),
-    *("events", "pair"),
+    *("box_crowd", "events", "pair"),
     *("start_s", "end_s", "duration_s"),
 )
 
@@ -37,6 +37,7 @@ USUAL_NAMES = {
     "split": ("split", "subset", "partition", "set"),
 }
 
+_CROWD_NAMES = ("box_crowd", "iscrowd", "is_group_of", "difficult")
 _FORMAT_NAMES = {
     *("id", "source", "copy", "label", "labels", "audio", "image", "image_shape", "mask"),
     *("log_mel", "weight", "valid", "audio_length", "log_mel_length", "labels_length"),
@@ -165,7 +166,7 @@ def find_roles(columns: Sequence[str], recipe: Recipe, *, chosen: Collection[str
     for role, template in templates_of(recipe).items():
         found = {name: find_column(name, columns) for name in template.fields}
         if absent := [name for name, column in found.items() if column is None]:
-            if role in ("boxes", "box_labels") and (within := _within(absent[0], columns)):
+            if role.startswith("box") and (within := _within(absent[0], columns)):
                 roles.given[role] = within
             elif (
                 role == "events"
@@ -228,6 +229,9 @@ def _find_by_name(
             usual["labels"] = ("labels",)
         else:
             usual["label"] = USUAL_NAMES["label"]
+    if asked.boxes and asked.box_crowd is None:
+        outer = asked.boxes.rpartition(".")[0] if isinstance(asked.boxes, str) else ""
+        usual["box_crowd"] = tuple(f"{outer}.{name}".lstrip(".") for name in _CROWD_NAMES)
     # A "target" kept as a number is a regression target, not a class for each value.
     kept = {column for _, column, kept_type in roles.kept if kept_type != "string"}
     targets = {roles.given[role].column for role in ("pair", "events") if role in roles.given}

@@ -27,7 +27,7 @@ def check_targets(
         check_order(columns.boxes, recipe.boxes.format)
     asked = [key for key in changed_keys(recipe) if key not in default_keys]
     for name, (own_kind, value) in _NEEDS.items():
-        starts = (f"{name}.", *["columns.box_labels"] * (name == "boxes"))
+        starts = (f"{name}.", *["columns.box_"] * (name == "boxes"))
         key = next((key for key in asked if key.startswith(starts)), None)
         if not key or getattr(columns, name) or kind not in (None, own_kind):
             continue

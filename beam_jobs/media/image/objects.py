@@ -125,7 +125,9 @@ class Placed:
             left, top, right, bottom = instance.box
             left, top, right, bottom = left * x, top * y, right * x, bottom * y
             box = max(left, 0), max(top, 0), min(right, width), min(bottom, height)
-            if right <= left or bottom <= top:
+            if right < left or bottom < top:
+                self._correct("dropped", place, "has a negative width or height")
+            elif right == left or bottom == top:
                 self._correct("dropped", place, "is empty")
             elif box[2] <= box[0] or box[3] <= box[1]:
                 self._correct("dropped", place, f"lies outside the picture of {width} x {height}")

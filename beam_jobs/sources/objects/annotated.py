@@ -95,9 +95,14 @@ class Annotated(Source):
 
     def inputs(self) -> Iterator[Input]:
         self.classes = self.declared_classes()
+        needs_outlines, boxed = uses.needs_outlines(self.recipe), []
         for entry in self.entries():
             self._has_tests |= entry.split == "test"
+            if needs_outlines and entry.objects:
+                boxed += [entry.file.name] * any(not i.outline for i in entry.objects.instances)
             yield from self._read(entry)
+        fate = "annotated with an object that has no polygon or mask, whose whole box is its mask"
+        self.warn_of(boxed, "image", fate, "Outline those, or leave the images out.")
 
     def _read(self, entry: Entry) -> Iterator[Input]:
         file, is_painted = entry.file, uses.paints_mask(self.recipe)

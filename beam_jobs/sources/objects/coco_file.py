@@ -12,6 +12,7 @@ from typing import Any, Literal, NamedTuple
 
 from beam_jobs.encoding import encoding_of, without_stray_bytes
 from beam_jobs.errors import BuildError
+from beam_jobs.sources.names import quoted
 from beam_jobs.sources.tables.table import Hints, unreadable
 from beam_jobs.sources.tables.text import open_text
 
@@ -25,9 +26,11 @@ _KEY = re.compile(
 )
 _OWN_KEY = re.compile(rb'"(images|annotations|image_id)"\s*:')
 _NAME = re.compile(r"(?:/instances_[^/]*|\.coco)\.json\Z")
+_TEXT_OR_NAN = re.compile(rb'("(?:[^"\\]++|\\.)*+"?)|NaN|-?Infinity', re.DOTALL)
 _KEYS_OF_A_ROW = ("file_name", "image", "path")
 _IMAGE_KEYS = ("id", "file_name", "coco_url", "height", "width")
 _CHUNK_CHARS = 1 << 16
+_MAX_WORD_BYTES = 1 << 16
 # Of the keys that are none of COCO's lists.
 _MAX_SNIFFED_EVENTS = 1_000_000
 
@@ -117,6 +120,24 @@ def _content(seen: set[str]) -> Content | None:
 
 
 def _chunks(path: str, hints: Hints) -> Iterator[bytes]:
+    """With null for the NaN and Infinity that Python writes, which the parser refuses."""
+    rest, is_quoted = b"", False
+    for chunk in _encoded(path, hints):
+        # A word or an escape that may go on waits for the next chunk.
+        whole = (chunk := rest + chunk).rstrip(b"-NaInfity\\")
+        if len(rest := chunk[len(whole) :]) > _MAX_WORD_BYTES:
+            whole, rest = chunk, b""
+        plain = whole.replace(b"\\\\", b"..").replace(b'\\"', b"..") if b"\\" in whole else whole
+        if b"NaN" in plain or b"Infinity" in plain:
+            whole = _TEXT_OR_NAN.sub(lambda m: m[1] or b"null", b'"' * is_quoted + whole)[
+                is_quoted:
+            ]
+        is_quoted ^= plain.count(b'"') % 2 == 1
+        yield from [whole] * bool(whole)
+    yield from [rest] * bool(rest)
+
+
+def _encoded(path: str, hints: Hints) -> Iterator[bytes]:
     """In UTF-8, which alone the parser takes."""
     with open_text(path, hints) as raw:
         encoding = hints.encoding or encoding_of(raw.read(4))
@@ -143,6 +164,7 @@ class CocoFile:
         weakref.finalize(self, self._spool.close)
         takers = (self._add_image, self._add_annotation, self.categories.append)
         self._parse(hints, dict(zip(_LISTS, takers, strict=True)))
+        self._check_categories()
 
     def annotations(self, image_id: str) -> Iterator[Annotation]:
         places = self.places.get(image_id, ())
@@ -186,6 +208,13 @@ class CocoFile:
         finally:
             for parser in parsers.values():
                 _close(parser)
+
+    def _check_categories(self) -> None:
+        names: dict[str, Any] = {}
+        for id_, name in ((id_key(c.get("id")), c.get("name")) for c in self.categories):
+            if names.setdefault(id_, name) != name:
+                cause = f"its categories {quoted(names[id_])} and {quoted(name)} have one id"
+                raise unreadable(self._path, cause, "Give each an id of its own")
 
     def _take(self, name: str, items: list[Any], take: Callable[[dict[str, Any]], None]) -> None:
         for item in items:

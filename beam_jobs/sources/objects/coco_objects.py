@@ -71,7 +71,12 @@ def keypoints_of(annotation: Annotation, file: CocoFile, count: int) -> tuple[fl
     """A category that has fewer than `count` is filled up with unlabelled ones."""
     if not annotation.keypoints:
         return ()
-    values = numbers(annotation.keypoints, f"the keypoints of {place_of(annotation)}")
+    written = annotation.keypoints
+    if isinstance(written, list) and None in written:
+        # Some tools write NaN for a point that is not labelled.
+        triples = (written[at : at + 3] for at in range(0, len(written), 3))
+        written = [0 if None in triple else value for triple in triples for value in triple]
+    values = numbers(written, f"the keypoints of {place_of(annotation)}")
     if len(values) != 3 * count:
         own = (c for c in file.categories if id_key(c.get("id")) == id_key(annotation.category_id))
         names = next(own, {}).get("keypoints")

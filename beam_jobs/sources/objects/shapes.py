@@ -48,6 +48,15 @@ def rle_of(mask: "np.ndarray") -> Rle:
     return Rle((mask.shape[0], mask.shape[1]), tuple(runs.tolist()))
 
 
+def numbers_in_png(data: bytes) -> "np.ndarray":
+    """[height, width]: its grey levels, or its places in the palette."""
+    import numpy as np
+
+    if (values := np.asarray(_png(data))).ndim != 2:
+        raise Rejected("a mask of numbers must be grey or have a palette, and this has colours")
+    return values
+
+
 def rle_of_png(
     data: bytes, size_px: tuple[int, int] | None = None, corner: tuple[int, int] = (0, 0)
 ) -> Rle:
@@ -55,12 +64,19 @@ def rle_of_png(
     import numpy as np
     from PIL import Image
 
-    try:
-        piece = Image.open(io.BytesIO(data), formats=["PNG"]).getchannel(0).convert("L")
-        if size_px and size_px[0] * size_px[1] > (Image.MAX_IMAGE_PIXELS or math.inf):
-            raise ValueError(f"{size_px[1]}×{size_px[0]} pixels are too many")
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        raise Rejected(f"a mask cannot be read as a PNG ({type(error).__name__})") from None
+    piece = _png(data).getchannel(0).convert("L")
+    if size_px and size_px[0] * size_px[1] > (Image.MAX_IMAGE_PIXELS or math.inf):
+        raise Rejected(f"a mask of {size_px[1]} x {size_px[0]} pixels is too large")
     whole = Image.new("L", size_px[::-1] if size_px else piece.size)
     whole.paste(piece, corner)
     return rle_of(np.asarray(whole))
+
+
+def _png(data: bytes) -> Any:
+    from PIL import Image
+
+    try:
+        (image := Image.open(io.BytesIO(data), formats=["PNG"])).load()
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        raise Rejected(f"a mask cannot be read as a PNG ({type(error).__name__})") from None
+    return image

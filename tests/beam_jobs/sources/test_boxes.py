@@ -64,6 +64,32 @@ def test_one_bad_row_rejects_its_image(photos, row, cause):
     assert "line 4" in found.reasons("rejected")["a.jpg"]
 
 
+def crowds(found):
+    return [box.is_crowd for own in found.kept("objects").values() for box in own.instances]
+
+
+@pytest.mark.parametrize("name", ["iscrowd", "is_crowd", "IsGroupOf", "difficult"])
+def test_crowds_in_a_column_of_a_usual_name(photos, name):
+    rows = ["a.jpg,1,2,3,4,1", "a.jpg,1,2,3,5,", "b.jpg,1,2,3,4,False", "c.jpg,1,2,3,4,many"]
+    table = "\n".join([f"path,xmin,ymin,xmax,ymax,{name}", *rows])
+    found = listed_table(photos, table, **BY_ROW)
+    assert crowds(found) == [True, False, False]
+    assert 'a 0 or 1 for each box, and has "many"' in found.reasons("rejected")["c.jpg"]
+    assert f'"{name}" marks crowds' in found.said("note")
+    without = BY_ROW | {"columns": {"boxes": CORNERS, "box_crowd": False}}
+    assert crowds(listed_table(photos, table, **without)) == [False] * 4
+
+
+@pytest.mark.parametrize("is_list", [False, True])
+def test_crowds_among_nested_objects(photos, is_list):
+    objects = {"bbox": [[1, 2, 3, 4]] * 2, "category": ["a", "b"], "group": [0, 1]}
+    if is_list:
+        objects = [{key: values[n] for key, values in objects.items()} for n in range(2)]
+    recipe = NESTED | {"columns": NESTED["columns"] | {"box_crowd": "objects.group"}}
+    row = json.dumps({"path": "a.jpg", "objects": objects})
+    assert crowds(listed_table(photos, row, "t.jsonl", **recipe)) == [False, True]
+
+
 def test_decimal_commas_and_a_table_without_labels(photos):
     found = listed_table(photos, "path;xmin;ymin;xmax;ymax\na.jpg;1,5;2;3,125;4\n", **BY_ROW)
     assert boxes(found.inputs) == {"a.jpg": [("object", (1.5, 2, 3.125, 4))]}

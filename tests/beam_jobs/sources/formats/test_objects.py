@@ -119,6 +119,35 @@ def test_coco_rejects_only_the_images_at_fault(tmp_path):
     assert list(boxes(alone).values()) == [None] * 5
 
 
+@pytest.mark.parametrize("chunk_chars", [1, 2, 7, 1 << 16])
+def test_nan_in_coco_counts_as_null_except_in_text(tmp_path, monkeypatch, chunk_chars):
+    monkeypatch.setattr(coco_file, "_CHUNK_CHARS", chunk_chars)
+    nan, name = float("nan"), 'a \\" NaN, -Infinity\\'
+    annotations = [
+        {"area": nan, "score": -float("inf"), "keypoints": [1, 2, 2, nan, nan, 0]},
+        {"image_id": 1, "bbox": [1, 2, nan, 4]},
+    ]
+    document = coco(["NaN.jpg", "b.jpg"], annotations, [{"id": 7, "name": name, "mean": nan}])
+    put(lay_out(tmp_path, "NaN.jpg", "b.jpg"), {"x.json": document})
+    found = listed(tmp_path, boxes={"keypoints": True})
+    assert boxes(found) == {"NaN.jpg": [(name, (1, 2, 4, 6))]}
+    assert found.kept("objects")["NaN.jpg"].instances[0].keypoints == (1, 2, 2, 0, 0, 0)
+    assert "must be numbers" in found.reasons("rejected")["b.jpg"]
+
+
+def test_two_coco_categories_with_one_id_are_refused(tmp_path):
+    document = coco(["a.jpg"], categories=[*CATEGORIES, {"id": 7, "name": "bee"}])
+    with pytest.raises(BuildError, match='"ant" and "bee" have one id'):
+        listed(put(lay_out(tmp_path, "a.jpg"), {"x.json": document}))
+
+
+def test_a_box_that_stands_for_a_mask_is_warned_of(tmp_path):
+    annotations = [{"segmentation": [[1, 2, 4, 2, 4, 6]]}, {"image_id": 1}]
+    put(lay_out(tmp_path, "a.jpg", "b.jpg"), {"x.json": coco(["a.jpg", "b.jpg"], annotations)})
+    assert '1 image ("b.jpg")' in listed(tmp_path, boxes={"instances": True}).said("warning")
+    assert not listed(tmp_path).said("warning")
+
+
 WHOLE = json.dumps(coco(["a.jpg"]), indent=1)
 
 
@@ -222,6 +251,26 @@ def test_faulty_xml_rejects_its_image(tmp_path, text, cause):
     found = listed(put(lay_out(tmp_path, "a.jpg", "b.jpg"), {"a.xml": voc(), "b.xml": text}))
     assert cause in found.reasons("rejected")["b.jpg"]
     assert found.reasons("rejected")["b.jpg"].endswith("(b.xml)")
+
+
+def test_voc_instances_come_from_its_object_masks(tmp_path):
+    numbered = np.zeros((50, 60), np.uint8)
+    numbered[1:41, :31], numbered[2:40, 1:30], numbered[5:9, 40:50] = 255, 1, 2
+    second = voc(box=(40, 5, 50, 9)).removeprefix("<annotation>")
+    lay_out(tmp_path, *(f"JPEGImages/{stem}.jpg" for stem in "abc"), "SegmentationObject/a.png")
+    put(tmp_path / "Annotations", {f"{s}.xml": voc()[:-13] + second for s in "abc"})
+    put(tmp_path / "ImageSets", {"Main/train.txt": "a\nb\nc", "Segmentation/val.txt": "a\nb"})
+    for stem, values in {"a": numbered, "b": numbered[:, ::-1]}.items():
+        (mask := Image.fromarray(values)).putpalette(bytes(range(256))[::-1] * 3)
+        mask.save(tmp_path / f"SegmentationObject/{stem}.png")
+    found = listed(tmp_path, boxes={"instances": True})
+    ((split, objects),) = found.kept("split", "objects").values()
+    assert split == "validation"
+    masks = [painted(instance.outline) for instance in objects.instances]
+    assert np.array_equal(masks, [numbered == 1, numbered == 2])
+    assert "do not lie in the box of object 1" in found.reasons("rejected")["JPEGImages/b.jpg"]
+    assert '("JPEGImages/c.jpg"): each is without a mask' in found.said("warning")
+    assert list(listed(tmp_path).kept("split").values()) == ["train"] * 3
 
 
 def test_voc_lists_within_a_devkit(tmp_path):
