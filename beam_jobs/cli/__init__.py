@@ -16,6 +16,7 @@ _COMMANDS = {
     "build": "turn folders or tables of audio or images into a dataset",
     "inspect": "describe a dataset",
     "verify": "check every record of a dataset",
+    "diff": "say what changed between two datasets",
     "preview": "try a recipe on a sample of the source, and show the result as a page",
     "bench": "measure how fast a dataset is read, and whether training would wait",
 }

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from beam_jobs.cli.table import table
 from beam_jobs.dataset import changes
 from beam_jobs.dataset.changes import Version
+from beam_jobs.plan.fixes import DROPPED
 from beam_jobs.wording import listed, printable
 from readers import io as storage
 from readers import open_dataset
@@ -72,8 +73,11 @@ def _sources(change: str, names: pa.Array, old: Version, new: Version) -> list[s
         was, now = before.get(name, {}), after.get(name, {})
         if change in ("added", "removed"):
             stored, other = (now, was) if change == "added" else (was, now)
-            absence = other.get("reason") or "not in the source"
-            detail = f"{stored['split']}; {'before' if change == 'added' else 'now'} {absence}"
+            reason = (
+                other.get("reason")
+                and f"; {'was' if change == 'added' else 'now'} {other['reason']}"
+            )
+            detail = f"{stored['split']}{reason or ''}"
         elif change == "changed":
             detail = now["split"]
         else:
@@ -95,7 +99,7 @@ def _facts(version: Version, sources: pa.Array) -> dict[str, dict[str, Any]]:
     rows = sorted(inputs.to_pylist(), key=lambda row: row["status"] == "kept")
     for row in rows:
         row["labels"] = listed(sorted(labels[row["key"]])) or "no label"
-        if row["reason"] and not row["reason"].startswith("dropped"):
+        if row["reason"] and not row["reason"].startswith(DROPPED):
             row["reason"] = f"skipped: {row['reason']}"
     return {row["source"]: row for row in rows}
 
