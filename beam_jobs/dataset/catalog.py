@@ -108,6 +108,15 @@ def read_catalog(out: str, names: Sequence[str] = _ALL, remedy: str = _TO_UPDATE
         raise BuildError(f"{path}: cannot be read ({error}), {remedy}") from None
 
 
+def read_inputs(out: str, names: list[str]) -> pa.Table:
+    path = f"{out}/{INPUTS_FILE}"
+    try:
+        data = pa.BufferReader(storage.read_bytes(path))
+        return pq.ParquetFile(data, page_checksum_verification=True).read(names, use_threads=False)
+    except (OSError, pa.ArrowException) as error:
+        raise BuildError(f"{path}: cannot be read ({error}). Copy it again.") from None
+
+
 def _removed(old: pa.Table, new: pa.Table) -> pa.Table:
     placed = old.filter(pc.is_valid(old["split"])).select(PLACED_COLUMNS)
     removed = without(placed, new, PLACED_COLUMNS)

@@ -9,15 +9,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
-from beam_jobs.dataset.catalog import INPUTS_FILE, read_catalog, without
-from beam_jobs.errors import BuildError
+from beam_jobs.dataset.catalog import read_catalog, read_inputs, without
 from beam_jobs.plan import columns
 from beam_jobs.plan.draws import derive, mix
 from beam_jobs.recipe import Recipe
 from beam_jobs.recipe.checks import changed_keys
-from readers import io as storage
 from readers.format.manifest import Manifest
 from readers.validation import plain
 
@@ -86,11 +83,7 @@ class Version:
 def read_version(out: str, manifest: Manifest) -> Version:
     remedy = "and a comparison needs it. Copy it again."
     examples = read_catalog(out, _OF_CATALOG, remedy).filter(pc.field("status") == "kept")
-    try:
-        data = pa.BufferReader(storage.read_bytes(f"{out}/{INPUTS_FILE}"))
-        inputs = pq.ParquetFile(data, page_checksum_verification=True).read(_OF_INPUTS)
-    except (OSError, pa.ArrowException) as error:
-        raise BuildError(f"{out}/{INPUTS_FILE}: cannot be read ({error}), {remedy}") from None
+    inputs = read_inputs(out, _OF_INPUTS)
     inputs, examples = (
         table.append_column("key", pa.array(columns.hash_texts(table["source"])))
         for table in (inputs, examples)

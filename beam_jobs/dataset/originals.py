@@ -16,8 +16,11 @@ from readers.format.index import decode_index, index_file
 from readers.format.manifest import ShardEntry
 
 
-def published_rows(out: str, work: str) -> list[pa.Table]:
-    """The catalog's rows of the originals in whole shards, with their places as in packs."""
+def published_rows(out: str, work: str, with_unstored: bool = False) -> list[pa.Table]:
+    """The catalog's rows of the originals in whole shards, with their places as in packs.
+
+    `with_unstored` adds the rows that have no record, with "" as their pack.
+    """
     manifest = read_manifest(out)
     if manifest is None:
         return []
@@ -41,15 +44,16 @@ def published_rows(out: str, work: str) -> list[pa.Table]:
     record_ends = ends[np.where(numbers < 0, -1, starts[numbers] + catalog["position"].to_numpy())]
 
     input_hashes = catalog["input_hash"].to_numpy()
-    usable = ~np.isin(input_hashes, input_hashes[record_ends == 0])
+    is_lost = (record_ends == 0) & ~((numbers < 0) & with_unstored)
+    usable = ~np.isin(input_hashes, input_hashes[is_lost])
+    # Of a file that is listed twice, the row that has a record must come first.
+    order = np.flatnonzero(usable)[np.argsort(numbers[usable] < 0, kind="stable")]
     columns = {
         "pack": pa.array(packs).take(numbers % len(packs)),
         "offset": record_ends - catalog["length"].to_numpy(),
         "reason": pa.repeat("", catalog.num_rows),
     }
-    return [
-        pa.table({name: catalog[name] for name in catalog.column_names} | columns).filter(usable)
-    ]
+    return [pa.table({name: catalog[name] for name in catalog.column_names} | columns).take(order)]
 
 
 def _open_shard(

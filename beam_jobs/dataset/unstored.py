@@ -10,8 +10,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from beam_jobs.dataset.catalog import read_catalog, read_inputs
 from beam_jobs.dataset.folder import read_manifest
+from beam_jobs.errors import BuildError
 from beam_jobs.plan import Plan, columns
+from beam_jobs.plan.fixes import DROPPED
 from beam_jobs.workdir.job import Job
 
 
@@ -27,6 +30,22 @@ def is_mending(job: Job) -> bool:
     for recipe in (old, new):
         recipe["source"] = recipe["source"] | {"fixes": None}
     return has_fixes and old == new
+
+
+def ignored_rows(out: str) -> list[pa.Table]:
+    """The catalog's rows of the files that were opened and found to be no media."""
+    rows = read_catalog(out).filter(pc.field("status") == "ignored")
+    try:
+        inputs = read_inputs(out, ["source", "status", "reason"])
+    except BuildError:
+        # The update writes that file again.
+        return []
+    is_dropped = pc.starts_with(pc.field("reason"), DROPPED)
+    inputs = inputs.filter((pc.field("status") == "ignored") & ~is_dropped)
+    reasons = inputs["reason"].take(pc.index_in(rows["source"], inputs["source"]))
+    more = {"reason": reasons, "pack": pa.repeat("", len(rows)), "offset": pa.repeat(0, len(rows))}
+    rows = pa.table({name: rows[name] for name in rows.column_names} | more)
+    return [rows.filter(reasons.is_valid())]
 
 
 def returning_hashes(rows: pa.Table, plan: Plan) -> set[int]:

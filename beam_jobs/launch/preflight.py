@@ -8,6 +8,7 @@ from typing import Any
 
 from beam_jobs.augment import check_for_kind
 from beam_jobs.dataset import folder
+from beam_jobs.dataset.fixes_file import read_fixes
 from beam_jobs.dataset.freshness import occupied, unread_inputs
 from beam_jobs.launch.progress import Progress
 from beam_jobs.launch.request import Request
@@ -67,12 +68,12 @@ def prepare(job: Job, kind: Kind | None, notices: Iterable[Notice], transform: b
             "only), so transform_fn is not written. The manifest still has the normalisation."
         )
         notices, transform = (*notices, Notice("warning", "no_transform", message)), False
-    fingerprint = ""
+    fingerprint, fixes = "", read_fixes(recipe)
     if recipe.augment.ops:
         from beam_jobs.augment.op_list import ops_fingerprint
 
         fingerprint = ops_fingerprint(recipe)
     if transform and recipe.transform.preprocessing_fn:
         fingerprint += module_fingerprint(recipe.transform.preprocessing_fn, recipe)
-    job = dataclasses.replace(job, recipe=recipe, kind=kind, notices=notices)
+    job = dataclasses.replace(job, recipe=recipe, kind=kind, notices=notices, fixes=fixes)
     return dataclasses.replace(job, transform=transform, code_fingerprint=fingerprint)

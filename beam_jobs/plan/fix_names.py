@@ -59,14 +59,15 @@ def find_named(ledger: Ledger, names: Collection[str]) -> dict[str, Named]:
 
 def _rows_of_files(ledger: Ledger, files: list[str]) -> np.ndarray:
     """The rows whose source ends as one of the files does: few, and found without a loop."""
-    ends = pc.utf8_normalize(ledger.rows["source"], "NFC")
+    # Decomposed, since Arrow does not compose.
+    ends = pc.utf8_normalize(ledger.rows["source"], "NFD")
     ends = pc.replace_substring_regex(ends, r"(?s)^.*[/\\]|#t=[\d.,]*$", "")
     wanted = columns.texts([posixpath.basename(file) for file in files])
     return np.flatnonzero(columns.numbers(pc.is_in(pc.utf8_trim_whitespace(ends), wanted)))
 
 
 def _plain(name: str) -> str:
-    name = unicodedata.normalize("NFC", name).replace("\\", "/")
+    name = unicodedata.normalize("NFD", name).replace("\\", "/")
     times = ""
     if match := _TIMES.fullmatch(name):
         name = match[1]

@@ -20,6 +20,8 @@ from beam_jobs.plan.ledger import Ledger
 from beam_jobs.recipe import Recipe
 from beam_jobs.wording import counted, listed
 
+DROPPED = "dropped by source.fixes"
+
 
 class Fix(NamedTuple):
     place: str
@@ -185,7 +187,7 @@ def _drop(
 
 
 def _reason(fix: Fix) -> str:
-    return f"dropped by source.fixes ({fix.place})"
+    return f"{DROPPED} ({fix.place})"
 
 
 def _warn_of_overruled(

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from beam_jobs.dataset import folder
 from beam_jobs.dataset.freshness import is_current
 from beam_jobs.dataset.originals import published_rows
+from beam_jobs.dataset.unstored import ignored_rows, is_mending
 from beam_jobs.errors import BuildError, lost_by_runner
 from beam_jobs.media.convert import convert_file
 from beam_jobs.media.medium import Outcomes, Skipped
@@ -20,7 +21,7 @@ from beam_jobs.workdir.arrow_files import read_all_sealed, write_sealed
 from beam_jobs.workdir.disk import check_estimate
 from beam_jobs.workdir.hashes import Totals, conversion_seed, hash_input, total
 from beam_jobs.workdir.job import LISTINGS_FOLDER, Job
-from beam_jobs.workdir.listing import Listing, join_listings, read_batch
+from beam_jobs.workdir.listing import Batch, Listing, join_listings, read_batch
 from beam_jobs.workdir.lock import mark_work
 from beam_jobs.workdir.packs import encode_media, write_pack
 from beam_jobs.workdir.rows import Rows
@@ -47,6 +48,7 @@ class Ingested:
     totals: Totals
     full_hashes: dict[ContentHash, ContentHash]
     """What replaces the hash of a JPEG that was decoded at reduced scale."""
+    batches: list[Batch]
 
 
 def begin_ingest(listings: list[Listing], job: Job) -> Listing | None:
@@ -62,7 +64,9 @@ def begin_ingest(listings: list[Listing], job: Job) -> Listing | None:
         storage.remove_tree(job.path(LISTINGS_FOLDER))
         raise
     mark_work(job.work)
-    salvage(job, published_rows(job.out, job.work) if job.update else [])
+    mending = job.update and is_mending(job)
+    published = published_rows(job.out, job.work, mending) if job.update else []
+    salvage(job, published + (ignored_rows(job.out) if mending else []))
     return listing
 
 
@@ -88,14 +92,24 @@ def finish_ingest(listing: Listing, packed: list[Packed], job: Job) -> Ingested:
             for item in read_batch(batch, job):
                 if (partial := wanted.pop(item.path, None)) and any(full := exact_hash(item)):
                     full_hashes[partial] = full
-    return Ingested(rows_files, listed, full_hashes)
+    return Ingested(rows_files, listed, full_hashes, listing.batches)
 
 
-def ingest(inputs: Sequence[Input], job: Job) -> Packed:
+def ingest_again(input_hashes: set[int], ingested: Ingested, job: Job) -> list[str]:
+    """Decodes some inputs whatever is known of them, and returns their files of rows."""
+    seed, rows_files = conversion_seed(job.recipe), []
+    for batch in ingested.batches:
+        inputs = [item for item in read_batch(batch, job) if hash_input(item, seed) in input_hashes]
+        if inputs:
+            rows_files.append(ingest(inputs, job, afresh=True).rows_file)
+    return rows_files
+
+
+def ingest(inputs: Sequence[Input], job: Job, *, afresh: bool = False) -> Packed:
     """Gives every input at least one row. An input converted by an earlier run is not decoded."""
     seed = conversion_seed(job.recipe)
     input_hashes = [hash_input(item, seed) for item in inputs]
-    salvaged = find_salvaged(job, input_hashes)
+    salvaged = {} if afresh else find_salvaged(job, input_hashes)
     rows = Rows(inputs, input_hashes, job.recipe)
     by_file: dict[object, list[int]] = defaultdict(list)
     totals = Totals()

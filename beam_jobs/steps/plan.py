@@ -21,6 +21,7 @@ from beam_jobs.dataset.fixes_file import unpack_fixes
 from beam_jobs.dataset.folder import CATALOG_FILE, read_manifest
 from beam_jobs.dataset.skipped import SKIPPED_FILE, skipped_csv
 from beam_jobs.dataset.statistics import describe, weigh_finite
+from beam_jobs.dataset.unstored import returning_hashes, without_packless_pairs
 from beam_jobs.errors import BuildError, UsageError, lost_by_runner
 from beam_jobs.media.medium import medium_of
 from beam_jobs.model import Kind, Notice
@@ -28,7 +29,7 @@ from beam_jobs.plan import Fix, Plan, Previous, columns, plan_dataset
 from beam_jobs.recipe.checks import idle_keys
 from beam_jobs.report.choosing import choose
 from beam_jobs.sources import unused_exclusions
-from beam_jobs.steps.ingest import Ingested
+from beam_jobs.steps.ingest import Ingested, ingest_again
 from beam_jobs.workdir.arrow_files import read_all_sealed, write_table
 from beam_jobs.workdir.disk import check_room, copy_share
 from beam_jobs.workdir.hashes import Totals
@@ -79,6 +80,12 @@ def plan_build(ingested: Ingested, job: Job) -> Planned:
     old_manifest = read_manifest(job.out) if job.update else None
     old_catalog = catalog.read_catalog(job.out) if old_manifest else None
     plan = _decide(rows, ingested, job, old_manifest, old_catalog)
+    while job.update and (returning := returning_hashes(rows, plan)):
+        again = read_all_sealed([job.path(name) for name in ingest_again(returning, ingested, job)])
+        is_replaced = pc.is_in(rows["input_hash"], pa.array(returning, pa.uint64()))
+        rows = pa.concat_tables([rows.filter(pc.invert(is_replaced)), *again])
+        # One that can no longer be read changes the plan.
+        plan = _decide(rows, ingested, job, old_manifest, old_catalog)
     rows = plan.rows
 
     # The tasks, the catalog and the table of inputs are each large, so one is held at a time.
@@ -161,7 +168,7 @@ def _decide(
 
 def _choose_examples(rows: pa.Table, plan: Plan, draft: dict[str, Any], job: Job) -> Any:
     try:
-        return choose(rows, plan, draft["splits"], job.recipe)
+        return without_packless_pairs(choose(rows, plan, draft["splits"], job.recipe))
     except Exception:
         logging.getLogger(__name__).warning("The report will have no examples.", exc_info=True)
         return None
