@@ -9,6 +9,7 @@ from typing import Any, get_args
 
 from .errors import OptionError, unknown
 from .format.boxes import BoxFormat
+from .validation import plain
 
 Names = str | Sequence[str]
 Target = str | float | Mapping[str, float]
@@ -33,13 +34,14 @@ class Options:
     image_size: tuple[int, int] | None = None
     crop: str | None = None
     flip: bool = False
-    normalize: bool = False
+    normalize: bool | str | tuple[Any, Any] = False
     augment: Callable[[dict[str, Any], Any], dict[str, Any]] | None = None
     cache: bool | str | None = None
     device: str | None = None
     memory_mb: float = 512
     box_format: str | None = None
     batch_seconds: float | None = None
+    channels_first: bool = False
 
 
 OPTION_NAMES = tuple(field.name for field in fields(Options))
@@ -79,7 +81,7 @@ def _check_choices(options: Options) -> None:
         value = getattr(options, name)
         if value not in known and not (value is None and name in ("crop", "box_format")):
             raise unknown(name, value, known)
-    for name in ("shuffle", "flip", "normalize"):
+    for name in ("shuffle", "flip", "channels_first"):
         if getattr(options, name) not in (True, False, None):
             raise OptionError(f"{name} should be True or False, not {getattr(options, name)!r}.")
     if options.augment is not None and not callable(options.augment):
@@ -148,6 +150,19 @@ def _supervised(value: Any) -> Any:
     return x, y
 
 
+def _normalize(value: Any) -> Any:
+    """As plain values. `normalized_by` checks them."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value := plain(value), list) and len(value) == 2:
+        return tuple(value)
+    if value not in (True, False, None):
+        raise OptionError(
+            f'normalize should be True, False, "imagenet" or (mean, std), not {value!r}.'
+        )
+    return value
+
+
 def parse_options(given: Mapping[str, Any], allowed: Collection[str] = OPTION_NAMES) -> Options:
     for name in given:
         if name not in OPTION_NAMES:
@@ -173,6 +188,7 @@ def parse_options(given: Mapping[str, Any], allowed: Collection[str] = OPTION_NA
         supervised=_supervised(options.supervised),
         image_size=_image_size(options.image_size),
         cache=_cache(options.cache),
+        normalize=_normalize(options.normalize),
     )
     _check_together(options)
     return options

@@ -13,7 +13,7 @@ from .format.features import Feature, feature_of, features_of
 from .format.identity import check_shards
 from .format.manifest import Manifest, SplitEntry, read_manifest
 from .format.shards import Shard, list_shards, stat_shard
-from .format.transform import Fitted, transform_outputs
+from .format.transform import Fitted, normalized_by, transform_outputs
 from .io import Folder
 from .metadata import Metadata
 from .options import (
@@ -65,6 +65,12 @@ class Request:
     def annotations(self) -> dict[str, Feature]:
         """What has a value for each box or event."""
         return {name: f for name, f in self.features.items() if f.form == "annotation"}
+
+    @functools.cached_property
+    def planar(self) -> tuple[str, ...]:
+        """The media whose channels are to come first."""
+        names = (self.manifest["kind"], "pair") if self.options.channels_first else ()
+        return tuple(n for n, f in self.features.items() if n in names and f.is_packed and f.frame)
 
     @functools.cached_property
     def is_cropped(self) -> bool:
@@ -210,7 +216,7 @@ def make_request(
 ) -> Request:
     manifest, splits = data.manifest, data._split_names(split)
     options = _settle_images(parse_options(given, allowed), manifest)
-    members = _members(data, splits)
+    manifest, members = normalized_by(manifest, options.normalize), _members(data, splits)
     options = replace(options, order=order or (options.order if members is None else "indexed"))
     if options.shuffle is None:
         options = replace(options, shuffle="train" in splits)

@@ -147,7 +147,11 @@ def select(data: Metadata, splits: tuple[str, ...], options: Options) -> Selecti
 
 
 def weigh(
-    xp: ModuleType, take: Callable[[Any, Any], Any], selection: Selection, batch: Batch
+    xp: ModuleType,
+    take: Callable[..., Any],
+    selection: Selection,
+    batch: Batch,
+    channel_axis: int = -1,
 ) -> Batch:
     """Adds `weight` where it is due. `xp` is NumPy or TensorFlow, and `take` its gather."""
     table, name = selection.weights, selection.weighted_by
@@ -158,7 +162,7 @@ def weigh(
     elif name == "labels":
         weight, axes = 1 + batch[name] * (table - 1), 1
     elif name == "pair":
-        weight = xp.ones_like(batch[name][..., 0], dtype=np.float32)
+        weight = xp.ones_like(take(batch[name], 0, axis=channel_axis), dtype=np.float32)
         axes = len(weight.shape) - 1
     elif name == "mask":
         weight, axes = take(table, batch[name]), 2

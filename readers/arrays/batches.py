@@ -64,7 +64,7 @@ class Maker:
         self.request = request = make_request(data, split, options, allowed, order="indexed")
         self.engine, self.schedule, self._budget = open_indexed(data, request, self.batch_size)
         normalize = request.options.normalize
-        self._transform = ArrayTransform(request.folder, data.manifest) if normalize else None
+        self._transform = ArrayTransform(request.folder, request.manifest) if normalize else None
 
     def _make(self, picks: Picks, fetch: Fetch | None) -> Any:
         request, options = self.request, self.request.options
@@ -72,7 +72,7 @@ class Maker:
         batch = self.engine.arrays(fetch or picks.numbers, draws)
         if request.selection.padded:
             batch["valid"] = np.arange(len(picks.numbers)) < picks.valid
-        batch = weigh(np, np.take, request.selection, batch)
+        batch = weigh(np, np.take, request.selection, batch, 1 if request.planar else -1)
         seed = np.array([derive_key("augment", options.seed, picks.host), picks.step])
         return deliver(request.selection, batch, self._transform, options.augment, seed)
 

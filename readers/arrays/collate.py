@@ -55,6 +55,8 @@ def _stacked(examples: Sequence[Any], padding: Any) -> Any:
 
 def _padded(rows: Sequence[np.ndarray], padding: int | None) -> np.ndarray:
     longest = max(int(padding is not None), *map(len, rows))
+    if len({row.shape[1:] for row in rows}) > 1:  # Audio with its channels first.
+        return np.ascontiguousarray(_padded([row.T for row in rows], padding).swapaxes(1, 2))
     padded = np.empty((len(rows), longest, *rows[0].shape[1:]), rows[0].dtype)
     for target, row in zip(padded, rows, strict=True):
         target[: len(row)], target[len(row) :] = row, padding or 0

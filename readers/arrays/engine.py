@@ -6,7 +6,7 @@ draws its own: `parse` finds the wanted features, and `fill` decodes them into t
 
 import contextlib
 import functools
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Collection, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from itertools import pairwise, starmap
@@ -27,6 +27,7 @@ from .buffers import Buffers
 from .cache import FolderCache, MemoryCache
 from .columns import UNSCALED, Misfit, Spans, decode_column, require
 from .images import fill_margins, fill_pictures
+from .pixels import fill_planes
 from .records import LocalSource, Records, Source
 from .remote import Fetch, RemoteSource
 
@@ -58,6 +59,10 @@ def _keys(features: dict[str, Feature]) -> np.ndarray:
     for key, name, feature in zip(keys, names, features.values(), strict=True):
         key[: 2 + len(name)] = _LIST_KINDS[feature.list_kind], len(name), *name
     return keys
+
+
+def _channels_first(media: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(np.moveaxis(media, -1, 1))
 
 
 class Engine:
@@ -116,13 +121,18 @@ class Engine:
                 raise foreign(self._shard(records, int(differs.argmax())))
         return Parsed(records, spans, sizes_px)
 
-    def fill(self, parsed: Parsed, crops: np.ndarray | None = None) -> Batch:
-        """`crops` are those of `draw_crops`. Media is normalised if asked. Strings are bytes."""
+    def fill(
+        self, parsed: Parsed, crops: np.ndarray | None = None, planar: Collection[str] = ()
+    ) -> Batch:
+        """`crops` are those of `draw_crops`. Media is normalised if asked. Strings are bytes.
+
+        `planar` names the media whose channels come first.
+        """
         request, batch = self._request, {}
         layout = parsed.sizes_px if crops is None else np.hstack([parsed.sizes_px, crops])
         with self._naming(parsed.records):
             for name in request.pictures:
-                batch[name] = self._pictures(name, parsed.spans[name], layout)
+                batch[name] = self._pictures(name, parsed.spans[name], layout, name in planar)
             for name, feature in request.features.items():
                 if feature.belongs_to == name:
                     batch |= decode_annotations(request, name, parsed.spans, layout, self._buffers)
@@ -131,6 +141,8 @@ class Engine:
                     batch[name], extra = decode_column(request, name, spans, scaling, self._buffers)
                     if extra_name := feature.companion(name):
                         batch[extra_name] = extra
+                    if name in planar:
+                        batch[name] = _channels_first(batch[name])
         return batch
 
     def arrays(self, wanted: np.ndarray | Fetch, draws: np.ndarray | None) -> Batch:
@@ -138,27 +150,39 @@ class Engine:
         request, parsed, crops = self._request, self.parse(wanted), None
         if draws is not None:
             crops = draw_crops(np, np.asarray, request, parsed.sizes_px, draws)
-        batch = self.fill(parsed, crops)
+        batch = self.fill(parsed, crops, request.planar)
         for name, feature in request.features.items():
             if feature.dtype == "string":
                 batch[name][:] = [text.decode(errors="surrogateescape") for text in batch[name]]
         return batch
 
-    def _pictures(self, name: str, spans: Spans, layout: np.ndarray) -> np.ndarray:
+    def _pictures(self, name: str, spans: Spans, layout: np.ndarray, is_planar: bool) -> np.ndarray:
         request, scaling = self._request, self._scaling[name]
         feature = request.features[name]
         layout = scaled_layout(np, layout, feature.scale)
         shape = (len(layout), *request.picture_size(name), *feature.frame)
         dtype = "float32" if len(scaling[0]) else feature.in_batch()[1]
+        planes = None
+        if is_planar and feature.channels == 3 and not feature.is_deep:
+            # Bytes are a quarter of the work to rearrange, so they are normalised on the way.
+            planes = self._buffers.empty(
+                f"{name} planes", (shape[0], 3, shape[1] * shape[2]), dtype
+            )
+            scaling, dtype = UNSCALED, "uint8"
         out = self._buffers.empty(name, shape, dtype)
 
         def fill(rows: range) -> None:
             if request.options.crop == "pad":
                 fill_margins(feature, layout, scaling, out, rows)
             fill_pictures(feature, spans, layout, scaling, out, rows)
+            if planes is not None:
+                pixels = out.reshape(len(out), -1)
+                fill_planes(pixels, *self._scaling[name], planes, rows.start, rows.stop)
 
         self._share(fill, len(layout))
-        return out
+        if planes is not None:
+            return planes.reshape(-1, 3, *shape[1:3])
+        return _channels_first(out) if is_planar else out
 
     def _share(self, work: Callable[[range], None], count: int) -> None:
         """Shares a batch's rows among threads, where memory allows fewer batches than cores."""

@@ -24,7 +24,7 @@ from .visits import Visits
 
 _OPTIONS = (
     *("seed", "weights", "features", "supervised"),
-    *("image_size", "crop", "flip", "normalize", "cache", "box_format"),
+    *("image_size", "crop", "flip", "normalize", "cache", "box_format", "channels_first"),
 )
 
 
@@ -46,7 +46,7 @@ class Examples:
         self._request = request = make_request(data, split, options, _OPTIONS, order="indexed")
         self._engine = Engine(data, request, EngineBudget())
         normalize = request.options.normalize
-        self._transform = ArrayTransform(request.folder, data.manifest) if normalize else None
+        self._transform = ArrayTransform(request.folder, request.manifest) if normalize else None
         self._data, self.collate = data, Collate(request)
         is_random = request.options.flip or str(request.options.crop).startswith("random")
         self._visits = Visits(request.examples if is_random else 0)

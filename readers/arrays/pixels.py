@@ -147,6 +147,33 @@ def fill_images(
 
 
 @compiled
+def fill_planes(
+    pixels: np.ndarray,
+    means: np.ndarray,
+    factors: np.ndarray,
+    out: np.ndarray,
+    first: int,
+    stop: int,
+) -> None:
+    """From RGB bytes [picture, values] to [picture, channel, pixel], normalised by any `means`."""
+    for picture in range(first, stop):
+        source, (red, green, blue) = pixels[picture], out[picture]
+        if not len(means):
+            for at in range(len(red)):
+                red[at], green[at], blue[at] = (
+                    source[3 * at],
+                    source[3 * at + 1],
+                    source[3 * at + 2],
+                )
+            continue
+        (red_mean, green_mean, blue_mean), (red_by, green_by, blue_by) = means[:3], factors[:3]
+        for at in range(len(red)):
+            red[at] = (np.float32(source[3 * at]) - red_mean) * red_by
+            green[at] = (np.float32(source[3 * at + 1]) - green_mean) * green_by
+            blue[at] = (np.float32(source[3 * at + 2]) - blue_mean) * blue_by
+
+
+@compiled
 def _add_weighted(source: np.ndarray, weight: float, out: np.ndarray) -> None:
     if weight:  # Or a NaN would reach pixels that it has no part in.
         for index in range(len(out)):

@@ -4,17 +4,19 @@ With these the built-in steps are a few plain operations, in `arrays.transform` 
 `tensors.transform`. Only a user's `preprocessing_fn` needs the SavedModel.
 """
 
+import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from ..errors import DatasetError, OptionError
+from ..errors import DatasetError, OptionError, unknown
 from ..io import Folder
 from .features import has_pair
 
 Batch = dict[str, Any]
+_IMAGENET = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,36 @@ class Fitted:
         """The same for a column. It stays float64, so that a time stamp keeps its seconds."""
         mean, std = self.z_score[name]["mean"], self.z_score[name]["std"]
         return mean, 1 / std if std > 1e-13 * abs(mean) else 1.0
+
+
+def normalized_by(manifest: Any, normalize: Any) -> Any:
+    """The manifest, with "imagenet" or `(mean, std)` in place of the media's fitted numbers."""
+    if isinstance(normalize, bool | np.bool_ | int | None):
+        return manifest
+    features = manifest["features"]
+    name = "log_mel" if "log_mel" in features else manifest["kind"]
+    if isinstance(normalize, str):
+        if normalize != "imagenet":
+            raise unknown("normalize", normalize, ["imagenet"])
+        if name != "image" or features[name]["channels"] != 3:
+            raise OptionError('normalize="imagenet" is for RGB images. Pass (mean, std) or True.')
+        normalize = _IMAGENET
+    count = features[name]["bins" if name == "log_mel" else "channels"]
+    try:
+        mean, std = (np.broadcast_to(np.array(part, float), count) for part in normalize)
+    except (TypeError, ValueError):
+        mean = std = np.full(count, math.nan)
+    if not (np.isfinite([mean, std]).all() and (std > 0).all()):
+        raise OptionError(
+            'normalize should be True, False, "imagenet" or (mean, std), each of one or '
+            f"{count} numbers with std above 0, not {normalize!r}."
+        )
+    top = {"uint8": 255, "uint16": 65535}.get(features[name].get("dtype", "uint8"), 1)
+    top = top if name == "image" else 1
+    chosen = {name: {"mean": (mean * top).tolist(), "std": (std * top).tolist()}}
+    numbers = {"normalization": {**Fitted.of(manifest).normalization, **chosen}}
+    transform = manifest.get("transform")
+    return manifest | numbers | {"transform": transform and transform | numbers}
 
 
 def bucket_feature(column: str) -> str:

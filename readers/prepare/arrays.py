@@ -9,11 +9,11 @@ import numpy as np
 
 from ..errors import OptionError, Rejected
 from ..format.features import feature_of
-from ..format.transform import Fitted
+from ..format.transform import Fitted, normalized_by
 from ..log_mel import LogMel
 from .audio import prepare_audio
 from .images import prepare_image
-from .settings import audio_settings, check_options, check_preparable, image_settings, normalized_by
+from .settings import audio_settings, check_options, check_preparable, image_settings
 
 _OPTIONS = "normalize", "image_size", "crop", "duration_s", "channels_first"
 
@@ -44,8 +44,8 @@ def prepare(manifest: Mapping[str, Any], file: Any, options: Mapping[str, Any]) 
         if feature in fitted.normalization:
             mean, factor = fitted.media_scaling(feature)
             arrays[feature] = (arrays[feature].astype(np.float32) - mean) * factor
-    if options.get("channels_first") and kind == "image":
-        arrays["image"] = arrays["image"].transpose(2, 0, 1)
+    if options.get("channels_first") and feature_of(manifest["features"][kind]).frame:
+        arrays[kind] = np.moveaxis(arrays[kind], -1, -3 if kind == "image" else -2)
     # A fresh, writable copy in C order is what `torch.from_numpy` wants.
     return {name: np.array(values, order="C")[()] for name, values in arrays.items()}
 

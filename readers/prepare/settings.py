@@ -1,6 +1,5 @@
 """What the build and the reader did to a dataset's media, from its manifest and their options."""
 
-import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -9,12 +8,10 @@ import numpy as np
 
 from ..errors import OptionError, unknown
 from ..format.features import features_of
-from ..format.transform import Fitted
 from ..media.samples import MAX_CLIP_S
 from ..options import Options, parse_options
 from ..pictures import grid_px, settle_pictures
 
-_IMAGENET = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 _RECIPE_KEYS = "short_side_px", "size_px", "fit", "encoding", "quality", "range"
 _CROPS = "center", "none", "pad"
 _NUMBERS = int, float, np.integer, np.floating
@@ -123,33 +120,3 @@ def image_settings(manifest: Any, options: Mapping[str, Any]) -> ImageSettings:
     built = {key: recipe.get(key) for key in _RECIPE_KEYS}
     grid = grid_px(features_of(manifest["features"]))
     return ImageSettings(settled, settled.image_size, grid, stored["channels"], **built)
-
-
-def normalized_by(manifest: Any, normalize: Any) -> Any:
-    """The manifest, with "imagenet" or `(mean, std)` in place of the media's fitted numbers."""
-    if isinstance(normalize, bool | np.bool_ | int | None):
-        return manifest
-    features = manifest["features"]
-    name = "log_mel" if "log_mel" in features else manifest["kind"]
-    if isinstance(normalize, str):
-        if normalize != "imagenet":
-            raise unknown("normalize", normalize, ["imagenet"])
-        if name != "image" or features[name]["channels"] != 3:
-            raise OptionError('normalize="imagenet" is for RGB images. Pass (mean, std) or True.')
-        normalize = _IMAGENET
-    count = features[name]["bins" if name == "log_mel" else "channels"]
-    try:
-        mean, std = (np.broadcast_to(np.array(part, float), count) for part in normalize)
-    except (TypeError, ValueError):
-        mean = std = np.full(count, math.nan)
-    if not (np.isfinite([mean, std]).all() and (std > 0).all()):
-        raise OptionError(
-            'normalize should be True, False, "imagenet" or (mean, std), each of one or '
-            f"{count} numbers with std above 0, not {normalize!r}."
-        )
-    top = {"uint8": 255, "uint16": 65535}.get(features[name].get("dtype", "uint8"), 1)
-    top = top if name == "image" else 1
-    chosen = {name: {"mean": (mean * top).tolist(), "std": (std * top).tolist()}}
-    numbers = {"normalization": {**Fitted.of(manifest).normalization, **chosen}}
-    transform = manifest.get("transform")
-    return manifest | numbers | {"transform": transform and transform | numbers}

@@ -62,7 +62,15 @@ class _Maker:
             batch["valid"] = tf.range(size, dtype=tf.int64) < tf.reshape(valid, [])
         batch = weigh(tf, tf.gather, selection, batch)
         seed = self._seed(step, "augment", self._request.options.host[0])
-        return deliver(selection, batch, self._transform, self._augment, seed)
+        return deliver(selection, batch, self._transformed, self._augment, seed)
+
+    def _transformed(self, batch: dict[str, Any]) -> dict[str, Any]:
+        """The fitted transform takes its channels last."""
+        batch = self._transform(batch) if self._transform else batch
+        for name in self._request.planar:
+            last = batch[name].shape.rank - 1
+            batch[name] = tf.transpose(batch[name], [0, last, *range(1, last)])
+        return batch
 
 
 def _indexed(

@@ -8,6 +8,7 @@ from typing import Any
 
 from ..errors import OptionError
 from ..format.manifest import Manifest
+from ..format.transform import normalized_by
 from ..io import Folder
 from .log_mel import TensorLogMel
 
@@ -40,7 +41,7 @@ def export_model(
     list as whole. Where the model takes such features, `serve_padded` takes `NAME_length` as well.
     `serve_file` takes the bytes of files.
     """
-    from ..prepare.settings import check_options, normalized_by
+    from ..prepare.settings import check_options
 
     check_options(manifest["kind"], options, _OPTIONS)
     manifest, target = normalized_by(manifest, normalize), os.fspath(folder)
