@@ -2,12 +2,12 @@
 # Lint, types, import contracts and tests, in the project's own environment.
 #
 #   scripts/test.sh               the quick suite
-#   scripts/test.sh -m MARKER     a slower one: slow, flink, object_store, gcs, browser, packaging
+#   scripts/test.sh -m MARKER     a slower one: slow, flink, object_store, gcs, browser, packaging, model
 #
 # All arguments go to pytest.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
-source scripts/environment.sh beam,dev,s3,gcs
+source scripts/environment.sh beam,audit,dev,s3,gcs
 
 ruff check .
 ruff format --check .

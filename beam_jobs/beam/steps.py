@@ -26,7 +26,8 @@ from readers import io as storage
 class Step(beam.DoFn):
     """Calls `function(element, *side_inputs, job)` for its outputs, and reports its failure."""
 
-    def __init__(self, function: Callable[..., Iterable[Any]], job: Job) -> None:
+    def __init__(self, function: Callable[..., Iterable[Any]], job: Any) -> None:
+        """`job` is a build's or an audit's, and has the stores' `settings`."""
         super().__init__()
         self._function, self._job = function, job
 

@@ -17,6 +17,7 @@ _COMMANDS = {
     "inspect": "describe a dataset",
     "verify": "check every record of a dataset",
     "diff": "say what changed between two datasets",
+    "audit": "find near-duplicates, wrong labels, outliers and flawed media in a dataset",
     "preview": "try a recipe on a sample of the source, and show the result as a page",
     "bench": "measure how fast a dataset is read, and whether training would wait",
 }

@@ -20,6 +20,7 @@ _ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
     "MKL_NUM_THREADS": "1",
+    "PJRT_NPROC": "1",
     # Arrow's own allocators start threads, which a fork would lose, and hold on to freed memory.
     "ARROW_DEFAULT_MEMORY_POOL": "system",
     # glibc would hand each picture's memory back to the kernel, and fault it in again for the next.

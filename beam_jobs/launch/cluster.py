@@ -1,11 +1,11 @@
-"""Any other runner than the local one: submits the build as one job, and waits for it."""
+"""Any other runner than the local one: submits a build or an audit as one job, and waits for it."""
 
 import contextlib
 import logging
 import re
 import threading
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import grpc
 
@@ -21,7 +21,16 @@ from beam_jobs.workdir.listing import Listing
 from readers import io as storage
 from readers.errors import StoreError
 
+if TYPE_CHECKING:
+    from beam_jobs.audit.job import Audit
+
 _POLL_S = 15
+# What a step leaves in the work folder, a build's later step first.
+_STEPS = [
+    ("shards", ".json", "Writing", "shards"),
+    ("rows", ".rows", "Decoding", "batches"),
+    ("embedded", ".arrow", "Embedding", "batches"),
+]
 _OUR_ERROR = re.compile(
     r"beam_jobs\.errors\.(BuildError|UsageError): (.*?)"
     r"(?=\s*\[while running '|\n\s*\n|\n\s+at \S+\(|\Z)",
@@ -45,10 +54,13 @@ class Cluster:
             self.only_translates = options.only_translates(self._pipeline.options)
 
     def place(self, job: Job) -> Job:
-        if self._is_remote:
-            paths = [sources.split_and_path(source)[1] for source in self._request.sources]
-            options.check_reachable([job.out, *paths], self._request, "--shared-disk")
+        paths = [sources.split_and_path(source)[1] for source in self._request.sources]
+        self.check_reachable([job.out, *paths])
         return job
+
+    def check_reachable(self, paths: list[str]) -> None:
+        if self._is_remote:
+            options.check_reachable(paths, self._request, "--shared-disk")
 
     def started(self, held: list[int]) -> contextlib.AbstractContextManager[object]:
         return contextlib.nullcontext()
@@ -58,9 +70,19 @@ class Cluster:
             if self._is_remote:
                 shipping.ship(self._pipeline.options, job)
             write_dataset(self._pipeline | ListSource(source, job), job)
-            self._submit(job, Progress(quiet=True) if self.only_translates else self._progress)
+            self._submit(job)
 
-    def _submit(self, job: Job, progress: Progress) -> None:
+    def run_audit(self, audit: "Audit") -> None:
+        from beam_jobs.audit.pipeline import audit_dataset
+
+        with _beam_logs(self._request.verbose):
+            if self._is_remote:
+                shipping.ship(self._pipeline.options, None)
+            audit_dataset(self._pipeline, audit)
+            self._submit(audit)
+
+    def _submit(self, job: "Job | Audit") -> None:
+        progress = Progress(quiet=True) if self.only_translates else self._progress
         progress.say(f"Submitting the job to {type(self._pipeline.runner).__name__}.")
         result: Any = None
         try:
@@ -108,7 +130,7 @@ def from_runner(error: Exception) -> BuildError:
 
 
 @contextlib.contextmanager
-def _watching(job: Job, progress: Progress) -> Iterator[None]:
+def _watching(job: "Job | Audit", progress: Progress) -> Iterator[None]:
     """Progress is read off the work folder: a runner's counters count attempts, and come late."""
     ended = threading.Event()
 
@@ -118,12 +140,11 @@ def _watching(job: Job, progress: Progress) -> Iterator[None]:
     def watch() -> None:
         while not ended.wait(_POLL_S):
             with contextlib.suppress(OSError, StoreError):
-                shards = count("shards", ".json")
-                done = shards or count("rows", ".rows")
-                if done and not ended.is_set():
-                    name, unit = ("Writing", "shards") if shards else ("Decoding", "batches")
-                    progress.begin(name, unit=unit)
-                    progress.update(done)
+                for folder, ending, name, unit in _STEPS:
+                    if (done := count(folder, ending)) and not ended.is_set():
+                        progress.begin(name, unit=unit)
+                        progress.update(done)
+                        break
 
     threading.Thread(target=watch, daemon=True).start()
     try:

@@ -48,6 +48,7 @@ def _run(memory_fd: int, events_fd: int, transform: bool) -> None:
         # Arrow looks for pandas once, when it first converts anything, and remembers the answer.
         pyarrow.array([0]).to_numpy()
 
+    # A `Job` and its inputs, or an `Audit` and None.
     job, listing, workers, beam_flags = pickle.load(sys.stdin.buffer)
     # Before this process has threads or uses gRPC.
     forks = [_fork_worker(n, memory_fd, events_fd, compat.serve) for n in range(workers)]
@@ -58,8 +59,13 @@ def _run(memory_fd: int, events_fd: int, transform: bool) -> None:
         os.write(forks.pop(0)[1], f"{address} {worker_id}".encode())
 
     pipeline = compat.local_pipeline(beam_flags, workers, start_worker)
-    client.check_early(job)
-    write_dataset(pipeline | ListSource(listing, job), job)
+    if listing is None:
+        from beam_jobs.audit.pipeline import audit_dataset
+
+        audit_dataset(pipeline, job)
+    else:
+        client.check_early(job)
+        write_dataset(pipeline | ListSource(listing, job), job)
     pipeline.run().wait_until_finish()
 
 

@@ -18,7 +18,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from beam_jobs.dataset.folder import finish_journal
 from beam_jobs.errors import BuildError, UsageError, from_exit_status
@@ -32,6 +32,9 @@ from beam_jobs.workdir.listing import Listing
 from beam_jobs.workers import heartbeat
 from readers import io as storage
 from readers.cores import usable_cores
+
+if TYPE_CHECKING:
+    from beam_jobs.audit.job import Audit
 
 _FATAL_FILE = "fatal.json"
 _POLL_S = 0.1
@@ -55,7 +58,7 @@ class Local:
 
     def __init__(self, request: Request, progress: Progress) -> None:
         self._request, self._progress = request, progress
-        self.workers = request.workers or _beams_workers(request.beam_flags) or usable_cores()
+        self.workers = count_workers(request)
 
     def place(self, job: Job) -> Job:
         if not storage.is_remote(job.out):
@@ -104,6 +107,36 @@ class Local:
                 )
             self._progress.say(f"A worker {death.cause}. Going on from the finished work.")
             self._child = self._new_child()
+
+
+def run_audit(audit: "Audit", request: Request, progress: Progress) -> None:
+    """It decodes only what a build has stored, so no file is to blame for a death."""
+    child = Child(audit.workers, False, request.verbose, [])
+    with contextlib.ExitStack() as stack:
+        stack.callback(child.end)
+        child.send((audit, None, audit.workers, request.beam_flags))
+        while True:
+            events = child.events(_POLL_S)
+            progress.update(child.total(heartbeat.DONE))
+            for event in events:
+                match event["event"]:
+                    case "done":
+                        return
+                    case "step":
+                        progress.begin(event["name"], event.get("total", 0), event.get("unit", ""))
+                    case "failed":
+                        raise from_exit_status(event["exit_status"], event["message"])
+                    case "died":
+                        raise BuildError(
+                            f"A worker {_cause(event['code'])}. If memory is short, use fewer "
+                            f"--workers.\n{child.last_words()}".strip()
+                        )
+
+
+def count_workers(request: Request, most: int = 0) -> int:
+    """As asked. Else one for each core, up to `most` if that is given."""
+    cores = usable_cores()
+    return request.workers or _beams_workers(request.beam_flags) or min(cores, most or cores)
 
 
 def _beams_workers(flags: Sequence[str]) -> int:

@@ -29,8 +29,11 @@ _OWN_PACKAGES = ("beam_jobs", "readers")
 _WHEEL = "Wheel-Version: 1.0\nGenerator: shardwright\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 
 
-def ship(options: PipelineOptions, job: Job) -> None:
-    """Adds the wheel to the job's extra packages. An image of the user's has the libraries."""
+def ship(options: PipelineOptions, job: Job | None) -> None:
+    """Adds the wheel to the job's extra packages. An image of the user's has the libraries.
+
+    An audit has no `job`.
+    """
     folder = tempfile.mkdtemp(prefix="shardwright-wheel-")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     files = {name: path for package in _OWN_PACKAGES for name, path in _files_of(package, [])}
@@ -47,8 +50,9 @@ def ship(options: PipelineOptions, job: Job) -> None:
     has_image = options.view_as(WorkerOptions).sdk_container_image or options.get_all_options().get(
         "environment_config"
     )
-    pins = [] if has_image else pinned_requirements(job.transform)
-    setup.extra_packages = [*packages, write_wheel(folder, files | user_files(job.recipe), pins)]
+    pins = pinned_requirements(job.transform) if job else pinned_requirements(False, "audit")
+    files |= user_files(job.recipe) if job else {}
+    setup.extra_packages = [*packages, write_wheel(folder, files, [] if has_image else pins)]
 
 
 def user_files(recipe: Recipe) -> dict[str, Path]:
@@ -77,17 +81,19 @@ def user_files(recipe: Recipe) -> dict[str, Path]:
     return files
 
 
-def pinned_requirements(transform: bool) -> list[str]:
+def pinned_requirements(transform: bool, extra: str = "beam") -> list[str]:
     """The builder's libraries at the versions installed here, so that workers give equal bytes."""
     pins = set()
     for line in importlib.metadata.requires("shardwright") or []:
         needed = Requirement(line)
-        is_used = not needed.marker or needed.marker.evaluate({"extra": "beam"})
+        is_used = not needed.marker or any(
+            needed.marker.evaluate({"extra": e}) for e in ("beam", extra)
+        )
         if is_used and (transform or needed.name != "tensorflow-transform"):
             pins.add(needed.name)
     pins |= {"s3fs", "gcsfs"} | ({"tensorflow"} if transform else set())
     # The runner brings a Beam that matches the launcher's.
-    return [pin for name in sorted(pins - {"apache-beam"}) for pin in _pin(name)]
+    return [pin for name in sorted(pins - {"apache-beam", "shardwright"}) for pin in _pin(name)]
 
 
 def write_wheel(folder: str, files: dict[str, Path], requirements: list[str]) -> str:
