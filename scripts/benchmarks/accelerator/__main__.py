@@ -1,4 +1,4 @@
-"""Trains from `batches`, a DataLoader and a constant batch, and reports how long the device waits.
+"""Trains from the reader, a DataLoader and a constant batch, and reports how long the device waits.
 
 python -m scripts.benchmarks.accelerator [torch-resnet] [torch-audio] [jax-resnet]
 """
@@ -49,7 +49,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--steps", type=positive, default=32 * cores, help="timed in each turn")
     add("--warmup-steps", type=positive, default=4 * cores, help="untimed, before those")
     add("--rounds", type=positive, default=5)
-    add("--memory-mb", type=positive, help="for `batches`; else its default")
+    add("--memory-mb", type=positive, help="for the reader; else its default")
     add("--json", type=Path, metavar="FILE", help="also writes every round's figures")
     args = parser.parse_args()
     if unknown := set(args.cases) - set(CASES):

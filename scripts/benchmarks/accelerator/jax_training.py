@@ -1,7 +1,9 @@
 """Trains ResNet-18 in JAX from a constant batch and from `batches`."""
 
 import functools
+from collections import deque
 from collections.abc import Generator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
@@ -12,7 +14,6 @@ from readers import Dataset
 
 from .jax_networks import Weights, initial_weights, resnet18
 from .job import LEARNING_RATE, MOMENTUM, Job, read_batches
-from .prefetch import prefetch
 from .timing import CONSTANT, Feed, Result, constant_feed, time_feeds
 
 State = tuple[Weights, Weights]
@@ -52,7 +53,13 @@ class JaxTrainer:
 def make_feeds(data: Dataset, job: Job) -> dict[str, Feed]:
     def upload(seed: int) -> Generator[Any, None, None]:
         # JAX holds a reference to each array while it reads it, so the reader leaves it alone.
-        return prefetch(map(jax.device_put, read_batches(data, job, seed)))
+        batches = map(jax.device_put, read_batches(data, job, seed))
+        # Two ahead, and off the thread that launches the steps.
+        with ThreadPoolExecutor(1) as pool:
+            ahead = deque(pool.submit(next, batches) for _ in range(2))
+            while True:
+                ahead.append(pool.submit(next, batches))
+                yield ahead.popleft().result()
 
     return {CONSTANT: constant_feed(upload), "`batches`": upload}
 

@@ -46,26 +46,19 @@ def clip_frames(data: Dataset) -> int:
     return audio.get("frames") or audio["sample_rate_hz"]
 
 
-def cut_or_pad(audio: np.ndarray, frames: int) -> np.ndarray:
-    """Along the last axis."""
-    missing = frames - audio.shape[-1]
-    if missing <= 0:
-        return audio[..., :frames]
-    return np.pad(audio, [(0, 0)] * (audio.ndim - 1) + [(0, missing)])
+def reader_options(data: Dataset, job: Job, seed: int) -> dict[str, Any]:
+    """For endless (media, labels): uint8 [batch, size, size, 3], or float32 [batch, frames].
 
-
-def read_batches(data: Dataset, job: Job, seed: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Endless (media, labels): uint8 [batch, size, size, 3], or float32 [batch, frames]."""
+    The networks normalise on the device, and put the channels first there.
+    """
     options: dict[str, Any] = {"memory_mb": job.memory_mb} if job.memory_mb else {}
     if data.kind == "image":
         options |= {"image_size": job.image_size_px, "crop": "random_resized", "flip": True}
-    for media, labels in data.batches(
-        "train",
-        job.batch_size,
-        epochs=None,
-        remainder="drop",
-        supervised=(data.kind, "label"),
-        seed=seed,
-        **options,
-    ):
-        yield media if data.kind == "image" else cut_or_pad(media, clip_frames(data)), labels
+    elif not data.features["audio"].get("frames"):
+        options |= {"duration_s": 1}
+    supervised = data.kind, "label"
+    return options | {"epochs": None, "remainder": "drop", "supervised": supervised, "seed": seed}
+
+
+def read_batches(data: Dataset, job: Job, seed: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    return iter(data.batches("train", job.batch_size, **reader_options(data, job, seed)))

@@ -10,7 +10,7 @@ from PIL import Image
 
 from readers import Dataset
 
-from .job import Job, clip_frames, cut_or_pad
+from .job import Job, clip_frames
 
 _SUFFIXES = {"image": (".jpg", ".jpeg", ".png"), "audio": (".wav",)}
 
@@ -54,7 +54,8 @@ def load_clip(path: str, frames: int) -> np.ndarray:
         if (file.getsampwidth(), file.getnchannels()) != (2, 1):
             raise ValueError(f"{path}: the DataLoader here reads only 16-bit mono WAVs.")
         samples = np.frombuffer(file.readframes(frames), "<i2")
-    return cut_or_pad(samples * np.float32(1 / 32768), frames)
+    audio = samples * np.float32(1 / 32768)
+    return audio if len(audio) == frames else np.pad(audio, (0, frames - len(audio)))
 
 
 class RawFiles:

@@ -1,6 +1,7 @@
-"""Trains in PyTorch from a constant batch, from `batches` and from a DataLoader."""
+"""Trains in PyTorch from a constant batch, from `torch_loader` and from a DataLoader."""
 
 import sys
+from collections.abc import Generator
 from typing import Any
 
 import torch
@@ -9,11 +10,10 @@ from torch.utils.data import DataLoader, RandomSampler
 from readers import Dataset
 from readers.cores import usable_cores
 
-from .job import LEARNING_RATE, MOMENTUM, Job, read_batches
+from .job import LEARNING_RATE, MOMENTUM, Job, reader_options
 from .raw_files import RawFiles
 from .timing import CONSTANT, Feed, Result, constant_feed, time_feeds
 from .torch_networks import audio_network, resnet18
-from .torch_upload import Uploader
 
 
 class TorchTrainer:
@@ -37,7 +37,6 @@ class TorchTrainer:
 
 
 def make_feeds(data: Dataset, job: Job, device: Any) -> dict[str, Feed]:
-    upload = Uploader(device)
     files: Any = RawFiles(data, job)
     loader = DataLoader(
         files,
@@ -48,11 +47,31 @@ def make_feeds(data: Dataset, job: Job, device: Any) -> dict[str, Feed]:
         pin_memory=device.type == "cuda",
         persistent_workers=True,
     )
+
+    def from_shards(seed: int) -> Generator[Any, None, None]:
+        options = reader_options(data, job, seed) | {"device": device, "channels_first": False}
+        yield from data.torch_loader("train", job.batch_size, **options)
+
+    def from_files(seed: int) -> Generator[Any, None, None]:
+        """Copies one batch ahead on a side stream, so that the two feeds differ only in reading."""
+        waiting = None
+        for batch in loader:
+            with backend.stream(side_stream):
+                tensors = [part.to(device, non_blocking=True) for part in batch]
+            if waiting:
+                yield waiting
+            backend.current_stream().wait_stream(side_stream)
+            for tensor in tensors if device.type == "cuda" else ():
+                tensor.record_stream(backend.current_stream())
+            waiting = tensors
+
+    backend = torch.get_device_module(device)
+    side_stream = backend.Stream()
     feeds: dict[str, Feed] = {
-        "`batches`": lambda seed: upload(read_batches(data, job, seed)),
-        "`DataLoader` on raw files": lambda seed: upload(loader),
+        "`torch_loader`": from_shards,
+        "`DataLoader` on raw files": from_files,
     }
-    return {CONSTANT: constant_feed(feeds["`batches`"])} | feeds
+    return {CONSTANT: constant_feed(from_shards)} | feeds
 
 
 def measure(data: Dataset, job: Job) -> Result:

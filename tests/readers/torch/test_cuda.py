@@ -4,6 +4,7 @@ python -m unittest -v tests/readers/torch/test_cuda.py
 """
 
 import importlib.util
+import itertools
 import tempfile
 import time
 import unittest
@@ -16,10 +17,12 @@ if not importlib.util.find_spec("torch"):
 
 import torch
 
+from readers.torch.upload import _side_stream
 from scripts.benchmarks.accelerator.generated import generate
 
 OPTIONS = {"crop": "random_resized", "flip": True, "image_size": 224, "epochs": 10}
 BUSY_CYCLES = 50_000_000  # Tens of milliseconds.
+SEEDS = itertools.count()
 
 
 @unittest.skipUnless(torch.cuda.is_available(), "needs CUDA")
@@ -29,32 +32,40 @@ class OnCuda(unittest.TestCase):
         folder = Path(cls.enterClassContext(tempfile.TemporaryDirectory()))
         cls.data = open_dataset(generate("image", 200, folder)[0])
 
-    def assert_same_as_batches(self, before_step):
+    def assert_same_as_on_the_cpu(self, before_step):
         """Each batch is read by a queued kernel, and let go of before that has run."""
-        copies = []
-        for batch in self.data.torch_loader("train", 64, device="cuda", **OPTIONS):
+        # Another seed each time, or memory that an earlier test left would hold the right values.
+        copies, options = [], OPTIONS | {"seed": next(SEEDS)}
+        for batch in self.data.torch_loader("train", 64, device="cuda", **options):
             self.assertTrue(all(tensor.is_cuda for tensor in batch.values()))
             before_step()
             copies.append({name: tensor.clone() for name, tensor in batch.items()})
             del batch
-        expected = self.data.batches("train", 64, **OPTIONS)
+        expected = self.data.torch_loader("train", 64, **options)
         for copy, batch in zip(copies, expected, strict=True):
             self.assertEqual(copy.keys(), batch.keys())
-            for name, array in batch.items():
-                self.assertTrue(torch.equal(copy[name].cpu(), torch.from_numpy(array)), name)
+            for name, tensor in batch.items():
+                self.assertTrue(torch.equal(copy[name].cpu(), tensor), name)
 
     def test_a_quick_step_waits_for_its_copy(self):
-        self.assert_same_as_batches(lambda: None)
+        self.assert_same_as_on_the_cpu(lambda: None)
 
     def test_a_slow_trainer_gets_the_same_batches(self):
-        self.assert_same_as_batches(lambda: time.sleep(0.05))
+        self.assert_same_as_on_the_cpu(lambda: time.sleep(0.05))
 
     def test_a_slow_device_reads_no_memory_that_a_later_copy_has_taken(self):
-        self.assert_same_as_batches(lambda: torch.cuda._sleep(BUSY_CYCLES))
+        self.assert_same_as_on_the_cpu(lambda: torch.cuda._sleep(BUSY_CYCLES))
+
+    def test_a_slow_copy_keeps_its_pinned_memory_and_holds_the_step_back(self):
+        def delay_copies():
+            with torch.cuda.stream(_side_stream(torch.cuda.current_device())):
+                torch.cuda._sleep(BUSY_CYCLES)
+
+        self.assert_same_as_on_the_cpu(delay_copies)
 
     def test_a_trainer_on_a_stream_of_its_own(self):
         with torch.cuda.stream(torch.cuda.Stream()):
-            self.assert_same_as_batches(lambda: torch.cuda._sleep(BUSY_CYCLES))
+            self.assert_same_as_on_the_cpu(lambda: torch.cuda._sleep(BUSY_CYCLES))
 
     @unittest.skipUnless(importlib.util.find_spec("lightning"), "needs Lightning")
     def test_lightning_trains_from_the_device(self):

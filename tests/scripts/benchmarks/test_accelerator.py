@@ -20,8 +20,7 @@ from PIL import Image
 from readers import open_dataset
 from scripts.benchmarks.accelerator import timing
 from scripts.benchmarks.accelerator.generated import generate
-from scripts.benchmarks.accelerator.job import Job, cut_or_pad, read_batches
-from scripts.benchmarks.accelerator.prefetch import prefetch
+from scripts.benchmarks.accelerator.job import Job, read_batches
 from scripts.benchmarks.accelerator.raw_files import RawFiles, draw_crop, load_clip
 from scripts.benchmarks.accelerator.report import render, summarize
 from scripts.benchmarks.accelerator.timing import CONSTANT, Result, Turn
@@ -141,22 +140,6 @@ def test_feeds_take_turns_and_only_finished_steps_after_the_warm_up_are_timed(mo
     assert "".join(log) == "c." + "c.a.b." + "a.b.c." + "b.c.a."
 
 
-def test_prefetch_keeps_the_order_passes_errors_on_and_stops_when_closed():
-    assert list(prefetch(iter(range(9)))) == list(range(9))
-    with pytest.raises(ZeroDivisionError):
-        list(prefetch(1 / n for n in (1, 0)))
-    source = itertools.count()
-    items = prefetch(source, depth=2)
-    next(items)
-    items.close()
-    assert next(source) <= 3
-
-
-def test_clips_are_cut_or_padded_at_their_end():
-    assert cut_or_pad(np.array([[1, 2, 3]]), 2).tolist() == [[1, 2]]
-    assert cut_or_pad(np.array([1, 2, 3]), 4).tolist() == [1, 2, 3, 0]
-
-
 def test_the_data_loaders_crops_follow_the_recipe():
     random.seed(0)
     left, top, right, bottom = np.array([draw_crop(400, 380) for _ in range(2000)]).T
@@ -205,7 +188,6 @@ def test_an_absent_framework_is_skipped_by_name(tmp_path):
 def check_torch(photos, clips):
     import itertools
     import math
-    from types import SimpleNamespace
 
     import numpy as np
     import torch
@@ -214,7 +196,6 @@ def check_torch(photos, clips):
     from scripts.benchmarks.accelerator.job import Job, read_batches
     from scripts.benchmarks.accelerator.torch_networks import resnet18
     from scripts.benchmarks.accelerator.torch_training import TorchTrainer, make_feeds
-    from scripts.benchmarks.accelerator.torch_upload import StagingBuffer
 
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
@@ -237,13 +218,6 @@ def check_torch(photos, clips):
     for epoch in (loaded[:3], loaded[3:6]):
         found = [pair for x, y in epoch for pair in zip(map(bytes, x), y, strict=True)]
         assert sorted(found) == expected
-
-    # A staging buffer keeps its batch until the copy has ended.
-    buffer, seen = StagingBuffer(pinned=device.type == "cuda"), []
-    (staged,) = buffer.fill([np.array([1])])
-    buffer.copied = SimpleNamespace(synchronize=lambda: seen.append(staged.item()))
-    buffer.fill([np.array([2])])
-    assert (seen, staged.item()) == ([1], 2)
 
     network = resnet18(1000)
     assert sum(weights.numel() for weights in network.parameters()) == 11_689_512
