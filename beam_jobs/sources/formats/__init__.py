@@ -27,6 +27,7 @@ from beam_jobs.sources.formats.webdataset import WebDataset
 from beam_jobs.sources.formats.yolo import Yolo
 from beam_jobs.sources.names import as_utf8, quoted
 from beam_jobs.sources.objects.annotated import Annotated
+from beam_jobs.sources.objects.unread import not_read
 from beam_jobs.sources.objects.uses import other_layout, other_reading
 from beam_jobs.sources.parts import Part
 from beam_jobs.sources.source import Source
@@ -99,10 +100,7 @@ def _of_objects(whole: Part, top: Names, recipe: Recipe, notices: list[Notice]) 
     key = other_reading(recipe)
     if not (why := f"the recipe sets {key}" if key else other_layout(whole, top, recipe)):
         return found
-    message = (
-        f"{as_utf8(whole.root)} also holds annotations of objects, which are not read, since "
-        f'{why}. To read them, set source.format = "{found[0]}".'
-    )
+    message = not_read(whole.root, why, found[0])
     notices.append(Notice("note" if key else "warning", "format", message))
     return []
 

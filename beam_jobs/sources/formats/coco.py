@@ -5,7 +5,7 @@ import functools
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -97,9 +97,9 @@ class Coco(Annotated):
         part = self.part
         if part.file:
             return [part.file]
-        paths = _candidates(part, names_in(part.root, part.files))
-        paths = (path for path in paths if not self.is_skipped(self._relative(path)))
-        found = {path: _content(part, path, self.hints) for path in paths}
+        found = self._contents_of(_candidates(part, names_in(part.root, part.files)))
+        if not any(found.values()):
+            found = self._contents_of(f.path for f in self.files if f.name.endswith(".json"))
         best = "objects" if "objects" in found.values() else "captions"
         main = [path for path, content in found.items() if content == best]
         # The official download has other views of the same images beside the instances.
@@ -109,10 +109,14 @@ class Coco(Annotated):
         ]
         if not main:
             raise BuildError(
-                f"{as_utf8(part.root)} has no COCO file of boxes or captions, in itself, in "
-                "annotations/ or in a split's folder. Give the file as the source."
+                f"{as_utf8(part.root)} has no COCO file of boxes or captions. Give the file as "
+                "the source, or check source.format."
             )
         return sorted(main, key=lambda path: self._split_of(path) is None)
+
+    def _contents_of(self, paths: Iterable[str]) -> dict[str, Content | None]:
+        paths = (path for path in paths if not self.is_skipped(self._relative(path)))
+        return {path: _content(self.part, path, self.hints) for path in paths}
 
     def _relative(self, path: str) -> str:
         return path.removeprefix(f"{self.part.root}/")
@@ -224,6 +228,11 @@ class Coco(Annotated):
             if written := _written(image):
                 found = self.finder.find(layout.within(start, written, dropped))
             yield Entry(found, origin, objects, split, problem, cells)
+        shared = [
+            n for n, count in Counter(coco_objects.declared_classes(file)).items() if count > 1
+        ]
+        fate = f"that of several categories in {as_utf8(name)}, which become one class"
+        self.warn_of(shared, "name", fate, "To keep them apart, rename them.")
         strays = [id_ for id_ in file.places if id_ not in ids]
         fate = f'named by annotations in {as_utf8(name)} but not in its "images", so those are lost'
         self.warn_of(strays, "image id", fate, "Add the images, or remove the annotations.")

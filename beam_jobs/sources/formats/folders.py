@@ -8,6 +8,7 @@ from beam_jobs.sources.folder_layout import cut_folder, has_target_files
 from beam_jobs.sources.gathering import gathered
 from beam_jobs.sources.mask_names import watched_for_masks
 from beam_jobs.sources.names import as_utf8, has_junk, is_junk, is_usual_split
+from beam_jobs.sources.objects.unread import watched_for_annotations
 from beam_jobs.sources.parts import Part
 from beam_jobs.sources.roles import Role
 from beam_jobs.sources.source import Source
@@ -66,7 +67,8 @@ class Folders(Source):
         takes_any_file = bool(reader.rows_fn or self.recipe.columns.events)
         # Files come folder by folder.
         folder, cells, in_junk, is_stray = None, {}, False, False
-        for file in walk(part, reader.exclusions, self.notices):
+        files = walk(part, reader.exclusions, self.notices)
+        for file in watched_for_annotations(files, part, self.recipe, self.notices):
             here, _, name = file.name.rpartition("/")
             if here != folder:
                 folder, cells = here, part.folder_cells(file.name)

@@ -72,7 +72,7 @@ class Labelme(Sidecars):
             objects = self._objects(document, sidecar.name)
         except Rejected as error:
             problem = str(error)
-        return Entry(image, sidecar.name, objects, self.split_of(sidecar), problem, cells)
+        return Entry(image, sidecar.name, objects, self.split_of(sidecar, image), problem, cells)
 
     def _objects(self, document: dict[str, Any], name: str) -> Objects:
         size_px = shapes.stated_size(document.get("imageHeight"), document.get("imageWidth"))

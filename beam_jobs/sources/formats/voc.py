@@ -12,11 +12,13 @@ from beam_jobs.sources.names import quoted, split_name
 from beam_jobs.sources.objects.annotated import Entry
 from beam_jobs.sources.objects.layout import has_annotation, is_image_name, pairing_key
 from beam_jobs.sources.objects.shapes import (
+    bounds,
     class_name,
     numbers,
     numbers_in_png,
     rle_of,
     stated_size,
+    turned,
 )
 from beam_jobs.sources.objects.sidecars import Sidecars
 from beam_jobs.sources.parts import Part
@@ -118,7 +120,7 @@ class Voc(Sidecars):
         except Rejected as error:
             problem = str(error)
         image = self.image_of(sidecar, written)
-        return Entry(image, sidecar.name, objects, self.split_of(sidecar), problem)
+        return Entry(image, sidecar.name, objects, self.split_of(sidecar, image), problem)
 
     def _parse(self, sidecar: File) -> "Element":
         from defusedxml import DefusedXmlException, ElementTree
@@ -141,7 +143,13 @@ class Voc(Sidecars):
         if (is_difficult := _FLAGS.get((flag := _text(element, "difficult")).lower())) is None:
             raise Rejected(f"<difficult> of {place} must be 0 or 1, and is {quoted(flag)}")
         outline = self._outline(element, place) if self.with_outlines else ()
-        return Instance(label, (left, top, right, bottom), is_difficult, (), outline, place)
+        box = left, top, right, bottom
+        if rotation := _text(element, "attributes/attribute[name='rotation']/value"):
+            (degrees,) = numbers([rotation], f"the rotation of {place}")
+            if degrees:
+                polygons = (turned(box, degrees),)
+                box, outline = bounds(polygons), polygons if self.with_outlines else ()
+        return Instance(label, box, is_difficult, (), outline, place)
 
     def _with_masks(self, instances: tuple[Instance, ...], file: File) -> tuple[Instance, ...]:
         """A pixel's value is its object's place in the XML, counted from 1."""

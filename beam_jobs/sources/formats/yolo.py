@@ -15,7 +15,16 @@ from beam_jobs.model import Notice
 from beam_jobs.recipe import Recipe
 from beam_jobs.sources.files import File
 from beam_jobs.sources.layouts import split_in
-from beam_jobs.sources.names import as_utf8, composed, is_usual_split, quoted, split_name, stem_of
+from beam_jobs.sources.names import (
+    as_utf8,
+    composed,
+    has_junk,
+    is_usual_split,
+    quoted,
+    quoted_list,
+    split_name,
+    stem_of,
+)
 from beam_jobs.sources.objects import layout, uses
 from beam_jobs.sources.objects.annotated import Annotated, Entry
 from beam_jobs.sources.objects.shapes import class_name
@@ -31,6 +40,7 @@ from beam_jobs.sources.parts import Part
 from beam_jobs.sources.patterns import Exclusions
 from beam_jobs.sources.tables.text import read_lines
 from beam_jobs.sources.walk import Names, names_in, walk
+from beam_jobs.wording import counted
 
 _NAMES = re.compile(r"(?:.*/)?(?:classes\.txt|[^/]*\.names|_darknet\.labels)", re.IGNORECASE)
 
@@ -73,18 +83,38 @@ class Yolo(Annotated):
     def _config(self) -> Config:
         part = self.part
         path = part.file or find_config(part, names_in(part.root, part.files).files)
+        if not path:
+            # A download may have a README beside the one folder that holds the dataset.
+            names = [file.name for file in self.files if not has_junk(file.name)]
+            top = posixpath.commonprefix(list(filter(layout.is_image_name, names)))
+            deeper = (n for n in filter(_is_yaml, names) if top.startswith(n[: n.rfind("/") + 1]))
+            path = find_config(part, list(deeper))
         return read_config(path, self.hints) if path else Config()
 
     @functools.cached_property
     def _names(self) -> dict[int, str]:
         if self._config.names:
             return self._config.names
-        lists = (file for file in self.files if _NAMES.fullmatch(file.name))
-        if file := min(lists, key=lambda file: file.name.count("/"), default=None):
-            lines = enumerate(map(class_name, read_lines(file.path, self.hints, self.notices)))
-            return {id_: name for id_, name in lines if name}
+        lists = [f for f in self.files if _NAMES.fullmatch(f.name) and not self.is_skipped(f.name)]
+        if lists:
+            depth = min(file.name.count("/") for file in lists)
+            return self._names_in([file for file in lists if file.name.count("/") == depth])
         classes = self.recipe.source.classes or ()
         return dict(enumerate(classes[1:] if uses.paints_mask(self.recipe) else classes))
+
+    def _names_in(self, lists: list[File]) -> dict[int, str]:
+        """labelImg leaves a list in each folder, and adds to it as new classes turn up."""
+        found: dict[int, tuple[str, File]] = {}
+        for file in lists:
+            lines = enumerate(map(class_name, read_lines(file.path, self.hints, self.notices)))
+            for id_, name in lines:
+                if name and (first := found.setdefault(id_, (name, file)))[0] != name:
+                    raise BuildError(
+                        f"{as_utf8(self.path)}: class {id_} is {quoted(first[0])} in "
+                        f"{as_utf8(first[1].name)} and {quoted(name)} in {as_utf8(file.name)}. "
+                        "Give each folder as a source of its own, or remove the wrong list."
+                    )
+        return {id_: name for id_, (name, _) in sorted(found.items())}
 
     def declared_classes(self) -> Sequence[str]:
         if self._names:
@@ -118,6 +148,12 @@ class Yolo(Annotated):
                     f"no image of {split or 'it'} has a label file, so they are not annotated. The "
                     "labels of images/NAME.jpg are sought in labels/NAME.txt, and beside it.",
                 )
+            if is_annotated and (bare := [image.name for image, label in pairs if not label]):
+                self.notify(
+                    "warning" if 2 * len(bare) > len(pairs) else "note",
+                    f"no label file was found for {counted(len(bare), 'image')} "
+                    f"({quoted_list(bare, 3)}), so each is a background.",
+                )
             read = functools.partial(
                 self._entry, form, split, Objects(()) if is_annotated else None
             )
@@ -141,7 +177,8 @@ class Yolo(Annotated):
 
     def _label_of(self, image: File) -> File | None:
         folder, _, name = image.path.rpartition("/")
-        return self._labels_for(folder).get(composed(stem_of(name)))
+        labels, name = self._labels_for(folder), composed(name)
+        return labels.get(stem_of(name)) or labels.get(name)
 
     def _labels_for(self, folder: str) -> dict[str, File]:
         """By stem, the text files beside a folder's images and in its counterpart in labels/."""
@@ -171,13 +208,15 @@ class Yolo(Annotated):
         return name if name != path or "://" in path else posixpath.relpath(path, self.part.root)
 
     def _without_images(self) -> Iterator[Entry]:
-        used = {self._label_of(image) and image.path for _, own in self._splits for image in own}
-        seen = {(posixpath.dirname(path), composed(stem_of(path))) for path in used if path}
+        images = (image for _, own in self._splits for image in own)
+        used = {label.path for image in images if (label := self._label_of(image))}
         for folder, labels in self._label_files.items():
             for stem, label in labels.items():
-                is_alone = (folder, stem) not in seen and self.finder.find(
-                    f"{folder}/{stem}"
-                ).problem
+                if label.path in used:
+                    continue
+                # One that is there is in no list, or is spelled another way.
+                image = self.finder.find(f"{folder}/{stem}")
+                is_alone = image.problem or not self._label_of(image)
                 if is_alone and FIRST_ROW.match(layout.head_text(self.part, label.path)):
                     problem = (
                         f"its image is missing: there is none of its name in {as_utf8(folder)}"

@@ -51,6 +51,7 @@ class Annotation(NamedTuple):
     keypoints: Any
     segmentation: Any
     caption: Any
+    rotation: Any
 
 
 def id_key(id_: Any) -> str:
@@ -236,6 +237,8 @@ class CocoFile:
         if isinstance(keypoints, list):
             self.keypoint_count = max(self.keypoint_count, len(keypoints) // 3)
         own = get("id"), get("category_id"), get("bbox"), get("iscrowd")
-        length = self._spool.write(marshal.dumps((*own, keypoints, outline, get("caption"))))
+        rotation = more.get("rotation") if isinstance(more := get("attributes"), dict) else None
+        written = (*own, keypoints, outline, get("caption"), rotation)
+        length = self._spool.write(marshal.dumps(written))
         self.places.setdefault(id_key(get("image_id")), array("q")).extend((self._end, length))
         self._end += length

@@ -6,7 +6,7 @@ from beam_jobs.annotations import Instance, Rle
 from beam_jobs.errors import Rejected
 from beam_jobs.sources.names import quoted
 from beam_jobs.sources.objects.coco_file import Annotation, CocoFile, id_key
-from beam_jobs.sources.objects.shapes import bounds, class_name, numbers
+from beam_jobs.sources.objects.shapes import bounds, class_name, numbers, turned
 
 _FLAGS = {"None": False, "0": False, "False": False, "1": True, "True": True}
 
@@ -54,6 +54,10 @@ def instance_of(
         if len(values := numbers(annotation.bbox, f"the bbox of {place}")) != 4:
             raise Rejected(f"the bbox of {place} has {len(values)} numbers, and not 4")
         box = (values[0], values[1], values[0] + values[2], values[1] + values[3])
+        if annotation.rotation:
+            (degrees,) = numbers([annotation.rotation], f"the rotation of {place}")
+            polygons = (turned(box, degrees),)
+            box, outline = bounds(polygons), outline or polygons
     elif outline and not isinstance(outline, Rle):
         box = bounds(outline)
     else:

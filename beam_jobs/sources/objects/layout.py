@@ -50,8 +50,12 @@ def near_folders(whole: Part, top: Names) -> Iterator[tuple[str, list[str]]]:
             if folder:
                 folders, files = whole.files.list_names(f"{whole.root}/{folder[:-1]}")
         yield folder, [name for name in files if not is_junk(name)]
-        if folder.count("/") < _MAX_DEPTH and not IMAGES.fullmatch(folder[:-1].rpartition("/")[2]):
-            pending += [f"{folder}{name}/" for name in sorted(folders) if is_structure(name)]
+        last, folders = folder[:-1].rpartition("/")[2], sorted(folders)
+        if folder.count("/") < _MAX_DEPTH and not IMAGES.fullmatch(last):
+            entered = [name for name in folders if is_structure(name)]
+            if not entered and ANNOTATIONS.fullmatch(last):
+                entered = [name for name in folders if not is_junk(name)][:2]
+            pending += [f"{folder}{name}/" for name in entered]
 
 
 def has_annotation(

@@ -1,5 +1,6 @@
 """From the numbers and pictures of annotation files to boxes and outlines."""
 
+import cmath
 import io
 import math
 from collections.abc import Iterable, Sequence
@@ -37,6 +38,15 @@ def stated_size(height: Any, width: Any) -> tuple[int, int] | None:
 def bounds(polygons: Iterable[Sequence[float]]) -> tuple[float, float, float, float]:
     points = [value for polygon in polygons for value in polygon]
     return min(points[::2]), min(points[1::2]), max(points[::2]), max(points[1::2])
+
+
+def turned(box: Sequence[float], degrees: float) -> tuple[float, ...]:
+    """The polygon of a box that CVAT has turned clockwise about its centre."""
+    left, top, right, bottom = box
+    centre, turn = complex(left + right, top + bottom) / 2, cmath.rect(1, math.radians(degrees))
+    corners = (left, top), (right, top), (right, bottom), (left, bottom)
+    points = (centre + (complex(*corner) - centre) * turn for corner in corners)
+    return tuple(round(value, 6) for point in points for value in (point.real, point.imag))
 
 
 def rle_of(mask: "np.ndarray") -> Rle:

@@ -2,7 +2,7 @@
 
 import functools
 import posixpath
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from beam_jobs.sources.files import File
@@ -39,25 +39,39 @@ class Sidecars(Annotated):
                 found[pairing_key(file.name)].append(file)
         return dict(found)
 
+    @functools.cached_property
+    def _elsewhere(self) -> dict[str, list[File]]:
+        """By stem, the images, if their folders and those of the annotations never correspond."""
+        keys = [pairing_key(file.name) for file in self.sidecars]
+        found = defaultdict(list)
+        if not any(key in self.images for key in keys):
+            stems = Counter(tail(key, -1) for key in keys)
+            for key, files in self.images.items():
+                if stems[stem := tail(key, -1)] == 1:
+                    found[stem] += [f for f in files if not self.is_skipped(f.name)]
+        return dict(found)
+
     def image_of(self, sidecar: File, written: str = "") -> File:
         """The image of its own name comes first: renaming both leaves the written name stale."""
         folder, name = posixpath.dirname(sidecar.name), tail(written, -1)
         named = posixpath.join(folder, name)
         alike = self.images.get(pairing_key(sidecar.name)) or self.images.get(pairing_key(named))
-        alike = [f for f in alike or () if tail(f.name, -1) == name] or alike
-        if alike and len(alike) > 1:
+        if not alike:
+            found = self.finder.find(posixpath.join(folder, written)) if written else None
+            if found and not found.problem:
+                return found
+            alike = self._elsewhere.get(pairing_key(tail(sidecar.name, -1)), [])
+        alike = [f for f in alike if tail(f.name, -1) == name] or alike
+        if len(alike) > 1:
             problem = f"it could describe {alike[0].name} or {alike[1].name}; name one in it"
             return File(sidecar.name, sidecar.path, problem=problem)
         if alike:
             return alike[0]
-        found = self.finder.find(posixpath.join(folder, written)) if written else None
-        if found and not found.problem:
-            return found
         problem = f"its image is missing: {name or 'none has its name'}"
         return File(sidecar.name, sidecar.path, problem=problem)
 
-    def split_of(self, sidecar: File) -> str | None:
-        return split_in(posixpath.dirname(sidecar.name))
+    def split_of(self, sidecar: File, image: File) -> str | None:
+        return split_in(posixpath.dirname(sidecar.name)) or split_in(posixpath.dirname(image.name))
 
     def declared_classes(self) -> Sequence[str]:
         listed = (file for file in self.files if tail(file.name, -1).lower() in _CLASS_LISTS)

@@ -14,6 +14,7 @@ from beam_jobs.sources.walk import METADATA_NAMES, Names, names_in
 
 BOXES, SEGMENTATION = "boxes", "segmentation"
 """The two cells that hold a row's objects."""
+LIKE_CLASSES = "its folders look like classes"
 
 _NO_CLASS = re.compile(r"mask|batch|unlabel|image|visual", re.IGNORECASE)
 _OTHER_READINGS = (
@@ -74,7 +75,7 @@ def other_layout(whole: Part, top: Names, recipe: Recipe) -> str | None:
     others = [name for name in others if not _NO_CLASS.search(name)][:10]
     files = (names_in(f"{whole.root}/{name}", whole.files).files for name in others)
     has_classes = sum(any(map(is_image_name, names)) for names in files) > 1
-    return "its folders look like classes" if has_classes else None
+    return LIKE_CLASSES if has_classes else None
 
 
 def asks_for_objects(recipe: Recipe) -> bool:

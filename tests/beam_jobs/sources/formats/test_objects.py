@@ -310,9 +310,80 @@ def test_recipes_that_read_such_a_folder_another_way_keep_their_result(tmp_path)
         assert 'set source.format = "voc"' in found.said("note")
 
 
+DEEP = {
+    "coco": {"b1/ann.json": coco(["a.jpg"]), "b2/ann.json": coco(["a.jpg"])},
+    "voc": {f"{folder}/a.xml": voc(name="ant") for folder in ("b1", "b2")},
+    "labelme": {
+        f"{folder}/a.json": labelme(shape("rectangle", [1, 2], [3, 4], label="ant"))
+        for folder in ("b1", "b2")
+    },
+    "yolo": {"b1/a.txt": ROW, "b2/a.txt": ROW, "b1/classes.txt": "bee\nant"},
+}
+
+
+@pytest.mark.parametrize("format_", DEEP)
+def test_annotations_in_folders_of_any_name_are_warned_of_and_can_be_read(tmp_path, format_):
+    put(lay_out(tmp_path, "b1/a.jpg", "b2/a.jpg"), DEEP[format_])
+    assert f'set source.format = "{format_}"' in listed(tmp_path).said("warning")
+    assert not listed(tmp_path, source={"format": "folders"}).said("warning")
+    found = boxes(listed(tmp_path, source={"format": format_}))
+    assert {name: own[0][0] for name, own in found.items()} == {
+        "b1/a.jpg": "ant",
+        "b2/a.jpg": "ant",
+    }
+
+
+@pytest.mark.parametrize(
+    ("xml", "image", "split"),
+    [
+        ("Annotations/day1/a.xml", "JPEGImages/day1/a.jpg", None),
+        ("annotations/a.xml", "images/val/a.jpg", "validation"),
+    ],
+)
+def test_voc_in_subfolders(tmp_path, xml, image, split):
+    found = listed(put(lay_out(tmp_path, image), {xml: voc()}))
+    assert boxes(found) == {image: [("cat", (1, 2, 30, 40))]}
+    assert found.kept("split") == {image: split}
+
+
+def test_an_annotation_never_takes_the_image_of_another_split(tmp_path):
+    put(lay_out(tmp_path, "train/b.jpg", "test/a.jpg"), {f"train/{s}.xml": voc() for s in "ab"})
+    assert "its image is missing" in listed(tmp_path).reasons("rejected")["train/a.xml"]
+
+
+def test_boxes_that_cvat_has_turned(tmp_path):
+    turn = (
+        "<attributes><attribute><name>rotation</name><value>90.0</value></attribute></attributes>"
+    )
+    annotation = {"bbox": [10, 20, 20, 4], "attributes": {"rotation": 90.0}}
+    files = {"a.xml": voc(turn, (10, 20, 30, 24), "ant"), "x.json": coco(["a.jpg"], [annotation])}
+    for name, content in files.items():
+        folder = put(lay_out(tmp_path / name[0], "a.jpg"), {name: content})
+        assert boxes(listed(folder)) == {"a.jpg": [("ant", (18, 12, 22, 32))]}
+
+
+def test_yolo_labels_are_not_lost_to_their_names(tmp_path):
+    lay_out(tmp_path, "README.md", *(f"data/images/{stem}.jpg" for stem in "aBc"))
+    files = {"labels/a.jpg.txt": ROW, "labels/b.txt": ROW, "data.yaml": "names: [cat, dog]"}
+    found = listed(put(tmp_path / "data", files).parent)
+    assert boxes(found)["data/images/a.jpg"] == [("dog", RELATIVE_BOX)]
+    assert list(found.reasons("rejected")) == ["data/labels/b.txt"]
+    assert "no label file was found for 2 images" in found.said("warning")
+
+
+def test_yolo_lists_of_classes_must_agree(tmp_path):
+    for split, names in {"train": "cat", "val": "cat\ndog"}.items():
+        put(lay_out(tmp_path / split, "a.jpg"), {"a.txt": ROW, "classes.txt": names})
+    assert surveyed(tmp_path).classes == ("cat", "dog")
+    with pytest.raises(
+        BuildError, match=r'class 0 is "dog" in train/classes\.txt and "cat" in val'
+    ):
+        listed(put(tmp_path, {"train/classes.txt": "dog\ncat"}))
+
+
 def test_what_only_resembles_annotations_is_read_as_before(tmp_path):
     table = {"images": [{"id": 1, "file_name": "cat/a.jpg", "label": "pet"}], "info": {"v": 1}}
-    put(lay_out(tmp_path, "cat/a.jpg", "dog/b.jpg"), {"t.json": table, "cat/a.xml": voc()})
+    put(lay_out(tmp_path, "cat/a.jpg", "dog/b.jpg"), {"t.json": table, "cat/a.xml": "<photo/>"})
     put(tmp_path, {"notes.txt": "2 0 1 0 1", "settings.yaml": "names: [a]"})
     assert listed(tmp_path / "t.json").kept("label") == {"cat/a.jpg": "pet"}
     assert not listed(tmp_path).said()
