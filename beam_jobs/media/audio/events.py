@@ -2,7 +2,7 @@
 
 import bisect
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
@@ -38,7 +38,6 @@ class _Timeline:
             else:
                 self.events.append(event)
         self.times = np.fromiter((event[1:3] for event in self.events), (float, 2))
-        self.is_taken = np.zeros(len(self.events), bool)
         self._starts_s = self.times[:, 0].tolist()
         self._begun, self._lasting = 0, list[int]()
 
@@ -50,15 +49,18 @@ class _Timeline:
         self._begun = begun
         return [*self._lasting, *range(begun, bisect.bisect_right(self._starts_s, end_s))]
 
-    def corrections(self, duration_s: float, segments: list[tuple[float, float]]) -> Iterator[str]:
-        """An event outside all `segments` was not asked for, and is not missed."""
+    def corrections(
+        self, duration_s: float, segments: list[tuple[float, float]], taken: Container[Event]
+    ) -> Iterator[str]:
+        """The listing tells of events outside all `segments`. Any example has those `taken`."""
         yield from self._faults
         starts_s, ends_s = self.times.T
         is_past = np.where(
             starts_s == ends_s, starts_s > duration_s + _SLACK_S, starts_s >= duration_s
         )
         is_clipped = (starts_s < 0) | (ends_s > duration_s + _SLACK_S)
-        is_unused = ~self.is_taken & _touch(self.times, segments)
+        is_taken = np.fromiter((event in taken for event in self.events), bool)
+        is_unused = ~is_taken & _touch(self.times, segments)
         lasts = f"the recording lasts {_seconds(duration_s)} s"
         for at in np.flatnonzero(is_past | is_unused | is_clipped):
             event = self.events[at]
@@ -80,6 +82,7 @@ class Annotator:
         distinct = {events: _Timeline(events) for events in dict.fromkeys(tables.values())}
         by_id = {id_: distinct[events] for id_, events in tables.items()}
         self._timelines = {index: by_id[id(item.events)] for index, item in inputs.items()}
+        self._taken: set[Event] = set()
 
     def add_to(self, example: Converted, index: int, start: int, kept: range) -> None:
         """Its cut begins at frame `start`, and `kept` are the frames within it that are stored."""
@@ -93,7 +96,7 @@ class Annotator:
         for at, start_s, end_s in self._in_segment(index, near, stop):
             start_s, end_s = start_s - from_s, end_s - from_s
             if has_event(start_s, end_s, duration_s, self._recipe.events.min_overlap):
-                timeline.is_taken[at] = True
+                self._taken.add(timeline.events[at])
                 end_s = min(max(0.0, end_s), duration_s)
                 found.append((min(max(0.0, start_s), end_s), end_s, timeline.events[at].label))
         found.sort()
@@ -122,14 +125,18 @@ class Annotator:
                     yield held
                 held = index, outcome
         if held:
-            segments: dict[_Timeline, list[tuple[float, float]]] = {}
+            segments: dict[_Timeline, list[tuple[float, float]]] = {
+                timeline: [] for timeline in self._timelines.values()
+            }
             for index, item in self._inputs.items():
-                segments.setdefault(self._timelines[index], []).append(_segment(item))
-            held[1].measures.corrections = tuple(
-                correction
+                segments[self._timelines[index]].append(_segment(item))
+            duration_s = self._cutter.duration_s or 0
+            texts = (
+                text
                 for timeline, spans in segments.items()
-                for correction in timeline.corrections(self._cutter.duration_s or 0, spans)
+                for text in timeline.corrections(duration_s, spans, self._taken)
             )
+            held[1].measures.corrections = tuple(dict.fromkeys(texts))
             yield held
 
     def _in_segment(

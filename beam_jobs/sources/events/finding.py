@@ -2,7 +2,6 @@
 
 import posixpath
 import re
-import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
@@ -15,14 +14,14 @@ from beam_jobs.sources.names import as_utf8, column_key, is_usual_split, quoted,
 from beam_jobs.sources.parts import Part
 from beam_jobs.sources.patterns import Exclusions
 from beam_jobs.sources.tables.table import Hints
-from beam_jobs.sources.walk import Names, first_folders, names_in
+from beam_jobs.sources.walk import Names, first_folders
 
-_OWN_TABLE = re.compile(
+OWN_TABLE = re.compile(
     r"(.+?)((?:\.Table\.\d+)?(?:[._-](?:selections?|labels?|annotations?|events?|audacity))*"
     r"(?:\.table)?\.(?:txt|rttm|tsv|csv|lab|ann))",
     re.IGNORECASE,
 )
-_FOLDER_OF_TABLES = re.compile(r".*(?:label|annot|event|rttm|selection|table|raven|meta).*", re.I)
+FOLDER_OF_TABLES = re.compile(r".*(?:label|annot|event|rttm|selection|table|raven|meta).*", re.I)
 _SPEECH_COLUMNS = ("text", "word", "words", "sentence", "transcript", "transcription", "caption")
 _ENDINGS = (".txt", ".rttm", ".tsv", ".csv", ".lab", ".ann")
 _TRIED_TABLES = 12
@@ -81,7 +80,7 @@ def _in_folder(whole: Part, recipe: Recipe, notices: list[Notice]) -> str | None
     for folder in stems:
         for place, start in _places(folder, folders):
             for name in texts[place]:
-                match = _OWN_TABLE.fullmatch(name)
+                match = OWN_TABLE.fullmatch(name)
                 if match and match[1] in stems[folder] and not exclusions.reason(place + name):
                     tables.setdefault(f"{start}{{stem}}{match[2]}", []).append(place + name)
     # Class folders stay classes unless most of their recordings have tables.
@@ -109,7 +108,7 @@ def _places(folder: str, folders: dict[str, Names]) -> Iterator[tuple[str, str]]
     above = posixpath.dirname(folder.rstrip("/"))
     for other in folders.keys() - {folder, ""}:
         outer, _, name = other.rstrip("/").rpartition("/")
-        if not _FOLDER_OF_TABLES.fullmatch(name) or "{" in name or "}" in name:
+        if not FOLDER_OF_TABLES.fullmatch(name) or "{" in name or "}" in name:
             continue
         if not outer:
             yield other, f"{name}/"
@@ -176,30 +175,3 @@ def _one_for_all(
     if len(found) != 1 or "{" in found[0] or not (table := _tried(whole, found[0], recipe)):
         return None
     return found[0] if stems & {*table.events, *map(stem_of, table.events)} else None
-
-
-def refuse_as_source(part: Part, recipe: Recipe, header: Sequence[str], has_files: bool) -> None:
-    """A table of events lists no inputs. One that names files may, unless it is a known kind."""
-    columns, path = recipe.columns, part.file or ""
-    if recipe.source.rows_fn or columns.path or columns.start_s:
-        return
-    is_settled = any(key is not None for key in (columns.events, columns.label, columns.labels))
-    is_known = {"eventlabel", "begintimes"} & set(map(column_key, header)) or path.endswith(".rttm")
-    if has_files and (is_settled or columns.keep or not is_known):
-        return
-    folder, name = posixpath.split(path)
-    hints = Hints(encoding=recipe.source.encoding, files=part.files)
-    try:
-        table = read_events(part.files.file(path, folder), hints, None, 20)
-    except (Rejected, BuildError, OSError):
-        return
-    if not (found := table.columns) or not (is_known or any(table.events.values())):
-        return
-    own = None if found.recording else _OWN_TABLE.fullmatch(name)
-    value = as_utf8(f"{folder}/{{stem}}{own[2]}" if own else path)
-    is_here = any(kind_of_name(n) == "audio" for n in names_in(part.root, part.files).files)
-    words = [as_utf8(part.root) if is_here else "RECORDINGS", "OUT", "--set"]
-    raise UsageError(
-        f"{as_utf8(path)} is a table of events. Give the folder of its recordings as the source: "
-        f"shardwright build {shlex.join([*words, f'columns.events={value}'])}"
-    )

@@ -18,11 +18,13 @@ from beam_jobs.sources.names import as_utf8, composed, quoted, quoted_list, stem
 from beam_jobs.sources.roles import Role, Row
 from beam_jobs.sources.tables.grid import is_media_name
 from beam_jobs.sources.tables.table import Hints
+from beam_jobs.wording import counted
 
 NO_TABLE = "no table of events has this recording"
 
 _SHARED_TABLES = 8
-# Each input is written out with its events, so beyond so many a segment takes only its own.
+# Each input is written out with its events. Beyond so many, only a recording's first segment has
+# them all, so that all are checked, and the others have their own.
 _FEW_EVENTS = 200
 
 
@@ -37,9 +39,8 @@ class _Timeline:
         ordered = sorted(self.events, key=_earliest)
         return ordered, list(itertools.accumulate(map(_latest, ordered), max))
 
-    def within(self, start_s: float | None, end_s: float | None) -> tuple[Event, ...]:
-        if start_s is None or len(self.events) <= _FEW_EVENTS:
-            return self.events
+    def within(self, start_s: float, end_s: float | None) -> tuple[Event, ...]:
+        """With those that only touch it."""
         ordered, reach = self._index
         last = None if end_s is None else bisect.bisect_right(ordered, end_s, key=_earliest)
         near = ordered[bisect.bisect_left(reach, start_s) : last]
@@ -61,7 +62,7 @@ def _levels(name: str) -> list[str]:
     return [*(folder for folder in folders if folder not in ("", ".", "..")), last]
 
 
-class _Opened:
+class OpenedTable:
     def __init__(self, file: File, table: EventTable) -> None:
         self.file, self.table = file, table
         self._by_stem: dict[str, list[str]] = {}
@@ -97,7 +98,7 @@ class _Opened:
 
 
 # The survey and every part that this process lists read a table for all recordings only once.
-_shared: dict[tuple[Any, ...], _Opened] = {}
+_shared: dict[tuple[Any, ...], OpenedTable] = {}
 
 
 class EventReader:
@@ -107,33 +108,50 @@ class EventReader:
         self._recipe, self._hints = recipe, Hints(encoding=recipe.source.encoding, files=files)
         self.used: set[str] = set()
         """The tables' paths."""
-        self._last: _Opened | None = None
-        self._owners: dict[str, tuple[_Opened, dict[str, str]]] = {}
+        self._last: OpenedTable | None = None
+        self._owners: dict[str, tuple[OpenedTable, dict[str, str]]] = {}
         """For each table that is no one recording's own, the path that each of its names found."""
         self._first_users: dict[str, str] = {}
         self._reused: tuple[File, str] | None = None
         self._without: dict[str, None] = {}
         self._notices: list[Notice] = []
         self._unnamed, self._has_names = "", False
+        self._outside: dict[tuple[str, str], set[Event]] = {}
+        """For a recording and its table, the events that no segment has reached so far."""
 
     def fill(self, item: Input, role: Role, row: Row, finder: Finder) -> None:
         cell = role.cell(row)
-        timeline: _Timeline | None = None
         if isinstance(cell, list | tuple):
-            timeline = _Timeline(_event_of(value, item.origin) for value in cell)
-        elif role.text(row) and (file := _find(role, row, finder)):
-            self.used.add(file.path)
-            timeline = self._timeline(item, self._open(file, role), role, finder)
-        if timeline is not None:
-            item.events = timeline.within(item.start_s, item.end_s)
+            item.events = tuple(_event_of(value, item.origin) for value in cell)
             return
+        if role.text(row) and (file := _find(role, row, finder)):
+            self.used.add(file.path)
+            if timeline := self._timeline(item, self._open(file, role), role, finder):
+                item.events = self._of_segment(item, file, timeline)
+                return
         self._without[item.source.partition("#t=")[0]] = None
         if self._recipe.events.missing == "negative":
             item.events = ()
         else:
             item.status, item.reason, item.data = "ignored", NO_TABLE, None
 
-    def _open(self, file: File, role: Role) -> _Opened:
+    def _of_segment(self, item: Input, table: File, timeline: _Timeline) -> tuple[Event, ...]:
+        if item.start_s is None and item.end_s is None:
+            return timeline.events
+        key = item.source.partition("#t=")[0], table.path
+        if is_first := key not in self._outside:
+            self._outside[key] = set(timeline.events)
+        start_s = item.start_s or 0
+        near = timeline.within(start_s, item.end_s)
+        self._outside[key].difference_update(
+            event
+            for event in near
+            if event.start_s == event.end_s
+            or (_latest(event) > start_s and _earliest(event) != item.end_s)
+        )
+        return timeline.events if is_first or len(timeline.events) <= _FEW_EVENTS else near
+
+    def _open(self, file: File, role: Role) -> OpenedTable:
         label = self._recipe.events.label
         key = (file.path, file.name, file.size_bytes, file.version, label, self._hints.encoding)
         if self._last and self._last.file == file:
@@ -142,7 +160,7 @@ class EventReader:
             return self._owners[file.path][0]
         if not (opened := _shared.get(key)):
             try:
-                opened = _Opened(file, read_events(file, self._hints, label))
+                opened = OpenedTable(file, read_events(file, self._hints, label))
             except UsageError:
                 raise
             except (Rejected, BuildError) as error:
@@ -166,7 +184,7 @@ class EventReader:
                 self._unnamed = event.place
 
     def _timeline(
-        self, item: Input, opened: _Opened, role: Role, finder: Finder
+        self, item: Input, opened: OpenedTable, role: Role, finder: Finder
     ) -> _Timeline | None:
         table, path = opened.table, item.path or item.source.partition("#t=")[0]
         # A row names its table, or the table is called after the recording.
@@ -187,7 +205,7 @@ class EventReader:
         owners = self._owners.setdefault(opened.file.path, (opened, {}))[1]
         for name in names:
             if owners.setdefault(name, path) != path:
-                raise _two_owners(opened.file, name, owners[name], path)
+                raise two_owners(opened.file, name, owners[name], path)
         return opened.timeline(names) if names else None
 
     def notices(self, source: str, is_only_source: bool) -> Iterator[Notice]:
@@ -215,6 +233,14 @@ class EventReader:
         elif self._unnamed:
             message = 'No event has a label, so all are of the class "event". See events.label.'
             yield Notice("note", "events", message)
+        if outside := sorted(itertools.chain(*self._outside.values()), key=lambda e: e[1:]):
+            places = "; ".join(event.place for event in outside[:3])
+            message = (
+                f"{source}: its segments leave out {counted(len(outside), 'event')}, such as "
+                f"{places}. If the tables count from each segment's start, make them count from "
+                "the recording's."
+            )
+            yield Notice("warning", "events", message)
         if self._reused:
             file, second = self._reused
             message = (
@@ -246,7 +272,7 @@ def _find(role: Role, row: Row, finder: Finder) -> File | None:
     return None
 
 
-def _two_owners(file: File, name: str, first: str, second: str) -> BuildError:
+def two_owners(file: File, name: str, first: str, second: str) -> BuildError:
     both = f"{as_utf8(first)} and {as_utf8(second)}"
     if name:
         return BuildError(

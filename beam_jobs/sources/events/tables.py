@@ -5,7 +5,7 @@ import functools
 import itertools
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from beam_jobs.annotations import Event
@@ -19,7 +19,7 @@ from beam_jobs.sources.events.columns import (
     seconds_per_unit,
 )
 from beam_jobs.sources.files import File
-from beam_jobs.sources.names import as_utf8, quoted
+from beam_jobs.sources.names import as_utf8, column_key, quoted
 from beam_jobs.sources.roles import Row
 from beam_jobs.sources.tables import grid, open_table
 from beam_jobs.sources.tables.table import Hints, Table, TableRow
@@ -109,6 +109,13 @@ def open_events(path: str, hints: Hints) -> Table | None:
         rows = ((number, line.strip().split(None, cuts)) for number, line in numbered)
         return grid.read_grid(path, rows, hints, notices)
     return open_table(path, hints)
+
+
+def is_known_kind(header: Sequence[str]) -> bool:
+    """RTTM, Raven's or DCASE's. Another table with starts and ends may as well list segments."""
+    return header == _RTTM_COLUMNS or bool(
+        {"eventlabel", "begintimes"} & set(map(column_key, header))
+    )
 
 
 def _rttm_rows(lines: Iterable[tuple[int, str]]) -> Iterator[TableRow]:

@@ -10,6 +10,7 @@ from beam_jobs.errors import UsageError
 from beam_jobs.model import Input, Notice
 from beam_jobs.recipe import Recipe
 from beam_jobs.sources.formats.coco import Coco
+from beam_jobs.sources.formats.events import Events, lists_events
 from beam_jobs.sources.formats.folders import Folders
 from beam_jobs.sources.formats.huggingface import HuggingFace
 from beam_jobs.sources.formats.kaldi import Kaldi
@@ -49,6 +50,7 @@ FORMATS: dict[str, type[Source]] = {
     "voc": Voc,
     "yolo": Yolo,
     "labelme": Labelme,
+    "events": Events,
     # These take any file and any folder that no other format recognises.
     "table": TableFile,
     "folders": Folders,
@@ -67,6 +69,8 @@ def find_format(whole: Part, top: Names, recipe: Recipe, notices: list[Notice]) 
     if asked != "auto":
         return plain if asked in _PLAIN else asked
     found = _recognised(whole, top, of_objects=False) or _of_objects(whole, top, recipe, notices)
+    if not found and whole.file and lists_events(whole, recipe):
+        found = ["events"]
     if len(found) > 1:
         keys = " or ".join(f'"{name}"' for name in found)
         raise UsageError(f"{path} fits more than one format. Set source.format to {keys}.")

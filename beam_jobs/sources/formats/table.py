@@ -9,7 +9,6 @@ from beam_jobs.model import Input, Notice
 from beam_jobs.recipe import Recipe
 from beam_jobs.sources import box_columns, cells, remarks
 from beam_jobs.sources.decimal_marks import DecimalMarks
-from beam_jobs.sources.events.finding import refuse_as_source
 from beam_jobs.sources.gathering import gathered
 from beam_jobs.sources.names import as_utf8, columns_sentence, quoted
 from beam_jobs.sources.parts import Part
@@ -71,10 +70,6 @@ class TableFile(Source):
 
     def check(self) -> Iterator[Notice]:
         name, roles, columns = as_utf8(self.path), self.reader.roles, self.table.columns
-        if self.part.folder is None and self.part.format == "table":
-            # A lone column is taken for the paths, whatever it holds.
-            has_files = "data" in columns or ("path" in roles.given and len(columns) > 1)
-            refuse_as_source(self.part, self.recipe, columns, has_files)
         if not self.head:
             raise BuildError(f"{name} has a header but no rows. Export it again.")
         check_list_of_labels(self, [row for _, row, _ in self.head], self._all_rows)

@@ -7,9 +7,11 @@ import zipfile
 import pytest
 
 from beam_jobs.errors import BuildError, UsageError
+from beam_jobs.media.convert import convert_file
 from beam_jobs.recipe import Recipe
 from beam_jobs.sources import rows_to_inputs
 from beam_jobs.sources.events import recordings
+from tests.beam_jobs.media.making import by_libsndfile, tones
 from tests.beam_jobs.sources.listed import lay_out, listed
 
 OWN = {"events": "{stem}.txt"}
@@ -183,14 +185,25 @@ def test_ravens_times_over_several_files_start_afresh_in_each(tmp_path):
         listed(tmp_path, columns={"events": "all.txt"})
 
 
-def test_segments_get_their_files_events_or_of_very_many_their_own(tmp_path):
-    many = "".join(f"{n}\t{n + 0.5}\towl\n" for n in range(300))
-    table = "path,from,to\na.wav,0,1\na.wav,5,6\nb.wav,7.25,8.75\n"
-    write(
-        tmp_path, {"a.wav": None, "b.wav": None, "a.txt": AUDACITY, "b.txt": many, "t.csv": table}
+@pytest.mark.parametrize("few", [0, 200])
+def test_segments_account_for_every_event_however_many_there_are(tmp_path, monkeypatch, few):
+    monkeypatch.setattr(recordings, "_FEW_EVENTS", few)
+    text = "0\t1\ta\n1.9\t3.5\tb\n4\t5\tgap\n7\t6\treversed\n30\t31\tlate\n8.5\t8.5\tc\n"
+    write(tmp_path, {"a.txt": text, "t.csv": "path,from,to\na.wav,0,2\na.wav,2,4\na.wav,8,9\n"})
+    (tmp_path / "a.wav").write_bytes(by_libsndfile(tones(10)))
+    sections = {"columns": OWN | {"start_s": "from", "end_s": "to"}, "audio": {"duration_s": 1.5}}
+    found = listed(tmp_path / "t.csv", **sections)
+    assert "leave out 3 events, such as a.txt, line 3; a.txt, line 4; a.txt" in found.said(
+        "warning"
     )
-    found = listed(tmp_path / "t.csv", columns=OWN | {"start_s": "from", "end_s": "to"})
-    assert list(events(found).values()) == [TWO, TWO, [("owl", 7, 7.5), ("owl", 8, 8.5)]]
+    assert [len(item.events) for item in found.inputs] == ([6, 6, 6] if few else [6, 2, 1])
+    examples = dict(convert_file(found.inputs, Recipe.from_dict(sections)))
+    measures = [examples[index].measures for index in range(3)]
+    assert [each.annotation_labels for each in measures] == [("a",), ("b",), ("c",)]
+    assert sorted(text.split()[1] for each in measures for text in each.corrections) == [
+        "late",
+        "reversed",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -239,21 +252,45 @@ def test_transcripts_and_stray_tables_leave_class_folders_as_they_are(tmp_path, 
 
 
 @pytest.mark.parametrize(
-    ("name", "text", "value"),
+    ("name", "text"),
     [
-        ("all.rttm", "SPEAKER a 1 0.5 0.75 <NA> <NA> owl <NA> <NA>\n", "all.rttm"),
-        ("all.tsv", f"{DCASE}a.wav\t0.5\t1.25\towl\n", "all.tsv"),
-        ("a.txt", "0.5\t1.25\towl\n", "{stem}.txt"),
+        ("all.rttm", "SPEAKER a 1 0.5 0.75 <NA> <NA> owl <NA> <NA>\n"),
+        ("metadata/train/all.tsv", f"{DCASE}a.wav\t0.5\t1.25\towl\n"),
+        ("calls.csv", "recording,start,end,species\na,0.5,1.25,owl\n"),
+        ("audio/a.txt", "0.5\t1.25\towl\n"),
+        ("labels/a.Table.1.selections.txt", f"{RAVEN}\tSpecies\n1\tW\t1\t0.5\t1.25\t0\towl\n"),
     ],
 )
-def test_a_table_of_events_as_the_source_says_what_to_type(tmp_path, name, text, value):
-    write(tmp_path, {"a.wav": None, name: text})
-    with pytest.raises(UsageError, match="is a table of events") as error:
-        listed(tmp_path / name)
-    assert f"build {tmp_path} OUT" in str(error.value)
-    assert f"columns.events={tmp_path}/{value}" in str(error.value)
-    found = listed(tmp_path, columns={"events": f"{tmp_path}/{value}"})
-    assert events(found) == {"a.wav": TWO[:1]}
+def test_a_table_of_events_as_the_source_stands_for_its_recordings(tmp_path, name, text):
+    write(tmp_path, {"audio/a.wav": None, "audio/b.wav": None, name: text})
+    found = listed(tmp_path / name)
+    assert list(events(found).values()) == [TWO[:1]]
+    assert [item.path for item in found.inputs] == [f"{tmp_path}/audio/a.wav"]
+    assert not found.said("warning")
+    (tmp_path / "audio").rename(tmp_path.with_name(f"{tmp_path.name}-moved"))
+    if not name.startswith("audio"):
+        with pytest.raises(BuildError, match=r"is a table of events.*Set source\.root"):
+            listed(tmp_path / name)
+        assert events(listed(tmp_path / name, source={"root": f"{tmp_path}-moved"}))["a.wav"]
+
+
+def test_each_split_may_be_a_table_of_events(tmp_path):
+    texts = {
+        "train.tsv": f"{DCASE}a.wav\t0.5\t1.25\towl\nb.wav\ngone.wav\n",
+        "test.tsv": f"{DCASE}c.wav\t2\t3.125\ttree frog\n",
+    }
+    write(tmp_path, dict.fromkeys(["x/a.wav", "x/b.wav", "y/c.wav"]) | texts)
+    found = listed(f"train={tmp_path}/train.tsv", f"test={tmp_path}/test.tsv")
+    assert events(found) == {"train/x/a.wav": TWO[:1], "train/x/b.wav": [], "test/y/c.wav": TWO[1:]}
+    assert '"gone.wav"' in found.said("warning")
+    lay_out(tmp_path, "x/c.wav")
+    with pytest.raises(BuildError, match="fits both"):
+        listed(tmp_path / "test.tsv")
+
+
+def test_a_table_of_segments_stays_one(tmp_path):
+    write(tmp_path, {"a.wav": None, "t.csv": "path,start,end,label\na.wav,0,1,owl\n"})
+    assert list(listed(tmp_path / "t.csv").kept("label").values()) == ["owl"]
 
 
 def test_a_table_may_be_both_the_source_and_its_events(tmp_path):
