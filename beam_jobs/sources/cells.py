@@ -31,8 +31,9 @@ _SIMPLE = re.compile(r"-?\d{1,15}(?:\.(?:\d{1,2}|\d{4,20}))?", re.ASCII)
 _TWO_WAYS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}", re.ASCII)
 _FORMS = {
     point: re.compile(
-        rf"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{between} ']\d{{3}})+)(?:[{point}]\d*)?|[{point}]\d+)"
-        r"(?:[eE][+-]?\d{1,3})?",
+        # One number has one thousands separator, so the comma of "1 003,125" is a decimal one.
+        rf"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}([{between} '])\d{{3}}(?:\1\d{{3}})*)(?:[{point}]\d*)?"
+        rf"|[{point}]\d+)(?:[eE][+-]?\d{{1,3}})?",
         re.ASCII,
     )
     for point, between in (".,", ",.")
