@@ -61,6 +61,8 @@ class Remark(IntFlag):
     """Its boxes were taken as drawn on the upright view, and would fit the file's pixels too."""
     rounded = auto()
     channels_first = auto()
+    channels_last = auto()
+    no_data = auto()
 
 
 @dataclass(slots=True)

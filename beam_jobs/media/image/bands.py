@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import json
 import logging
 import math
 from collections.abc import Iterator, Sequence
@@ -43,9 +44,28 @@ def has_own_bands(page: Any) -> bool:
     return bool(colours) and (is_deep_planes or (extra > 0 and not is_alpha))
 
 
+def array_shape(page: Any) -> tuple[int, int, int] | None:
+    """That of an [h, w, bands] array which tifffile or scikit-image saved, a page to each row."""
+    text = page.shaped_description or ""
+    described = json.loads(text) if text.startswith("{") else {}
+    shape = described.get("shape", ())
+    if len(shape) != 3 or page.samplesperpixel > 1 or page.shape != tuple(shape[1:]):
+        return None
+    height, width, count = shape
+    if axes := described.get("axes"):
+        is_last = axes.upper().startswith("YX")
+    else:
+        is_last = height > 1 and width != count and (height == width or count < min(height, width))
+    return (height, width, count) if is_last else None
+
+
 def tiff_values(pages: list[Any], size_bytes: int, bands: Sequence[int]) -> np.ndarray:
     """[h, w, bands]. Pages of the first one's shape count as further bands."""
     first, each = pages[0], pages[0].samplesperpixel
+    if shape := array_shape(first):
+        check_bands(bands, shape[2])
+        check_decoded(math.prod(shape) * first.dtype.itemsize)
+        return first.parent.asarray(maxworkers=1).reshape(shape)[..., list(bands)]
     pages = [page for page in pages if (page.shape, page.dtype) == (first.shape, first.dtype)]
     check_bands(bands, each * len(pages))
     check_pixels(first.imagelength, first.imagewidth)

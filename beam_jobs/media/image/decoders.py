@@ -82,7 +82,7 @@ def _decode_tiff(data: bytes, spec: sections.Image) -> tuple[Picture | None, int
         orientation = page.tags.valueof(ORIENTATION_TAG)
         picture = Picture(
             np.ascontiguousarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels),
-            (page.imagelength, page.imagewidth),
+            (len(pixels), pixels.shape[1]),
             lossy=page.compression in (6, 7),
             orientation=int(orientation) if orientation in range(1, 9) else 1,
             remarks=more,

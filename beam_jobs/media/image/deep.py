@@ -1,5 +1,6 @@
 """Pictures that are measurements: their values as the file has them, in any number of channels."""
 
+import contextlib
 import io
 import math
 
@@ -54,13 +55,30 @@ def _of_tiff(data: bytes, spec: sections.Image) -> tuple[np.ndarray, int, int]:
     with bands.tiff_pages(data) as pages:
         first = pages[0]
         alike = sum((page.shape, page.dtype) == (first.shape, first.dtype) for page in pages)
-        taken = spec.bands or range(alike * first.samplesperpixel)
-        check_decoded(first.imagelength * first.imagewidth * len(taken) * first.dtype.itemsize)
+        array = bands.array_shape(first)
+        *size_px, count = array or (
+            first.imagelength,
+            first.imagewidth,
+            alike * first.samplesperpixel,
+        )
+        taken = spec.bands or range(count)
+        check_decoded(math.prod(size_px) * len(taken) * first.dtype.itemsize)
         values = bands.tiff_values(pages, len(data), taken)
         orientation = first.tags.valueof(ORIENTATION_TAG)
         is_partial = alike < len(pages) or first.imagedepth > 1 or len(pages) == bands.MAX_PAGES
-    remarks = Remark.more_pages if is_partial and not spec.bands else 0
+        # ImageJ may describe a whole stack in its first page.
+        is_partial |= (first.parent.imagej_metadata or {}).get("images", 0) > len(pages)
+        has_no_data = _has_no_data(values, first.tags.valueof("GDAL_NODATA", "0"))
+    remarks = Remark.channels_last if array else Remark.more_pages * (is_partial and not spec.bands)
+    remarks |= Remark.no_data * has_no_data
     return values, int(orientation) if orientation in range(1, 9) else 1, remarks
+
+
+def _has_no_data(values: np.ndarray, mark: str) -> bool:
+    """A mark of 0 lies near the other values, and does little harm."""
+    with contextlib.suppress(ValueError), np.errstate(all="ignore"):
+        return bool(float(mark) and (values == float(mark)).any())
+    return False
 
 
 def _of_png(data: bytes) -> np.ndarray:

@@ -44,6 +44,18 @@ _REMARKS = [
     ("note", Remark.channels_first, "An array's first axis was taken as its channels, in {}."),
     (
         "warning",
+        Remark.no_data,
+        "The value that GeoTIFF marks as no data is stored as a measurement, and distorts the "
+        "normalisation, in {}. Replace it with NaN in float32, which is left out.",
+    ),
+    (
+        "note",
+        Remark.channels_last,
+        "The last axis of an array that was saved as TIFF was taken as its channels, in {}. If the "
+        'pages are its channels, save it with tifffile\'s metadata={{"axes": "CYX"}}.',
+    ),
+    (
+        "warning",
         Remark.mask_turned,
         "A mask was turned by its photo's orientation tag, although it would also fit unturned, "
         'for {}. If masks were drawn on the upright view, set mask.orientation = "upright", and '

@@ -1,5 +1,6 @@
 import io
 
+import imagecodecs
 import numpy as np
 import pytest
 import tifffile
@@ -48,6 +49,8 @@ WRITERS = {
     "planar": lambda v: tiff(np.moveaxis(v, 2, 0), planarconfig="separate"),
     "tiled": lambda v: tiff(v, planarconfig="contig", tile=(16, 16), compression="lzw"),
     "big-endian pages": lambda v: tiff(np.moveaxis(v, 2, 0), byteorder=">"),
+    "an array, with no word of its axes": tiff,
+    "an array, compressed": lambda v: tiff(v, compression="zlib"),
     "npy": npy,
     "npy, channels first": lambda v: npy(np.moveaxis(v, 2, 0)),
     "npy, by columns": lambda v: npy(np.asfortranarray(v)),
@@ -69,6 +72,35 @@ def test_values_are_stored_exactly(writer, dtype):
 )
 def test_a_png_keeps_its_own_values_and_channels(values):
     assert np.array_equal(pixels_of(png(values), deep()), values)
+
+
+def test_an_array_saved_as_tiff_keeps_its_axes_or_the_user_is_told():
+    tall = bands(5, size=(1200, 9))
+    example = converted(tiff(tall), deep())
+    assert np.array_equal(stored.decode_image(example.features, deep())[0], tall)
+    assert example.measures.remarks == Remark.channels_last
+    shown = Recipe(image={"bands": [4], "channels": 1, "short_side_px": 0})
+    assert np.array_equal(pixels_of(tiff(tall), shown)[..., 0], np.rint(tall[..., 4] / 257))
+    stack = bands(20, size=(40, 30))
+    pages = pixels_of(tiff(stack, metadata={"axes": "CYX"}), deep())
+    assert np.array_equal(pages, np.moveaxis(stack, 0, 2))
+    one_page = converted(tiff(stack, imagej=True, truncate=True), deep())
+    assert one_page.measures.remarks == Remark.more_pages
+
+
+@pytest.mark.parametrize("no_data", ["-9999", "-3.4028234663852886e+38"])
+def test_geotiffs_value_for_no_data_is_told_of_where_it_occurs(no_data):
+    values, tags = bands(1, "float32")[..., 0], [(42113, "s", 0, no_data)]
+    assert not converted(tiff(values, extratags=tags), deep("float32")).measures.remarks
+    values[0] = float(no_data)
+    example = converted(tiff(values, extratags=tags), deep("float32"))
+    assert example.measures.remarks == Remark.no_data
+
+
+@pytest.mark.parametrize("channels", [3, 4])
+def test_a_16_bit_colour_png_keeps_the_order_of_its_channels(channels):
+    values = bands(channels)
+    assert np.array_equal(pixels_of(imagecodecs.png_encode(values), deep()), values)
 
 
 def test_what_would_change_a_value_is_told():
