@@ -23,6 +23,9 @@ _TARGETS = {
 # Classes are called so too, and number their files alike.
 _DOUBTFUL = {"low", "high", "clear", "rainy", "mix"}
 _SHARED_NAMES = 0.8
+_MARKED = re.compile(
+    rf"(.*/)?(.+?)([_-]?x\d|[_-](?:{'|'.join(sorted(_INPUTS | _TARGETS))}))?", re.IGNORECASE
+)
 
 
 def _words(folder: str) -> set[str]:
@@ -58,19 +61,40 @@ def paired_folders(whole: Part, recipe: Recipe, folders: set[str]) -> Iterator[N
         for given, target in ((given, target) for given in inputs for target in targets):
             own, others = files[above, given], files[above, target]
             shared = sorted(own.keys() & others.keys())
-            if len(shared) < _SHARED_NAMES * len(own):
-                continue
             place = f"{above}/" * bool(above)
+            if len(shared) >= _SHARED_NAMES * len(own):
+                keys = _keys(above, target, shared[0], others[shared[0]], len(targets) > 1)
+            elif not (keys := _marked_keys(f"{place}{given}/", own, f"{place}{target}/", others)):
+                continue
             message = (
                 f"{as_utf8(whole.root)}: {quoted(place + given)} and {quoted(place + target)} hold "
-                f"the same names, as inputs and their targets do. To pair them, set "
-                f"{_keys(above, target, shared[0], others[shared[0]], len(targets) > 1)}. If they "
-                'are classes, set columns.label = "label".'
+                f"the same names, as inputs and their targets do. To pair them, set {keys}. If "
+                'they are classes, set columns.label = "label".'
             )
             if not (_words(given) | _words(target)) & _DOUBTFUL:
                 raise UsageError(message)
             yield Notice("warning", "layout", message)
             return
+
+
+def _marked_keys(given: str, own: dict[str, str], target: str, others: dict[str, str]) -> str:
+    """For names that differ by a mark, as X4/0001x4.png does from 0001.png, or a_noisy from a."""
+
+    def by_template(folder: str, files: dict[str, str]) -> dict[str, set[str]]:
+        ids: dict[str, set[str]] = {}
+        for key, name in sorted(files.items()):
+            if match := _MARKED.fullmatch(key):
+                below, id_, mark = match.groups("")
+                ending = name.rpartition(".")[2]
+                ids.setdefault(f"{folder}{below}{{id}}{mark}.{ending}", set()).add(id_)
+        return ids
+
+    targets = by_template(target, others)
+    for pattern, ids in by_template(given, own).items():
+        for pair, target_ids in targets.items():
+            if len(ids & target_ids) >= max(_SHARED_NAMES * len(ids), 2):
+                return f"source.pattern = {quoted(pattern)} and columns.pair = {quoted(pair)}"
+    return ""
 
 
 def _keys(above: str, target: str, key: str, name: str, has_more: bool) -> str:

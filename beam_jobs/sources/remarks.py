@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from beam_jobs.model import Input
 from beam_jobs.sources.box_cells import ONLY_CLASS
+from beam_jobs.sources.events.columns import time_columns
 from beam_jobs.sources.names import column_key, quoted, quoted_list
 from beam_jobs.sources.row_reader import RowReader
 from beam_jobs.sources.source import Source
@@ -47,6 +48,12 @@ def chosen_columns(reader: RowReader) -> Iterator[str]:
         is_unused = role in reader.columns and role not in {*given, *reader.roles.columns()}
         if is_unused and getattr(columns, role) is None:
             yield f'"{role}" is not used. To use it, set columns.{role} = "{role}".'
+    is_timed = given.keys() & {"start_s", "events"} or "start_s" in reader.columns or reader.rows_fn
+    if not is_timed and (times := time_columns(set(reader.columns) - reader.roles.columns())):
+        yield (
+            f"{quoted_list(times)} are not used, so each row is a whole file. For segments, set "
+            'columns.start_s and columns.end_s, and for timed events, source.format = "events".'
+        )
 
 
 def ignored_roles(reader: RowReader) -> Iterator[str]:

@@ -268,6 +268,7 @@ class RowReader:
         """Without an example, every part words the warning alike, so that it is shown once."""
         # Several sources, or the shards of one, may share a table of events.
         is_alone = not self.part.prefix and (self.part.format == "table" or self.part.folder == "")
+        is_alone |= self.part.format == "events"
         yield from self.fields.events.notices(as_utf8(self.part.file or self.part.root), is_alone)
         if not self.pattern or self.ambiguous_name is None:
             return

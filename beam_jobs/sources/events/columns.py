@@ -92,6 +92,12 @@ def find_event_columns(
     )
 
 
+def time_columns(columns: Iterable[str]) -> list[str]:
+    """A start and an end, or nothing."""
+    found = [_matching(name, sorted(columns)) or "" for name in (_START, _END)]
+    return found if all(found) else []
+
+
 def _called(name: str, columns: Iterable[str]) -> str | None:
     return next((c for c in columns if column_key(c) == column_key(name)), None)
 

@@ -10,7 +10,14 @@ from beam_jobs.media.sniff import kind_of_name
 from beam_jobs.model import Notice
 from beam_jobs.recipe import Recipe
 from beam_jobs.sources.events.tables import UNNAMED_CLASS, EventTable, open_events, read_events
-from beam_jobs.sources.names import as_utf8, column_key, is_usual_split, quoted, stem_of
+from beam_jobs.sources.names import (
+    as_utf8,
+    column_key,
+    is_usual_split,
+    quoted,
+    quoted_list,
+    stem_of,
+)
 from beam_jobs.sources.parts import Part
 from beam_jobs.sources.patterns import Exclusions
 from beam_jobs.sources.tables.table import Hints
@@ -21,7 +28,7 @@ OWN_TABLE = re.compile(
     r"(?:\.table)?\.(?:txt|rttm|tsv|csv|lab|ann))",
     re.IGNORECASE,
 )
-FOLDER_OF_TABLES = re.compile(r".*(?:label|annot|event|rttm|selection|table|raven|meta).*", re.I)
+_FOLDER_OF_TABLES = re.compile(r".*(?:label|annot|event|rttm|selection|table|raven|meta).*", re.I)
 _SPEECH_COLUMNS = ("text", "word", "words", "sentence", "transcript", "transcription", "caption")
 _ENDINGS = (".txt", ".rttm", ".tsv", ".csv", ".lab", ".ann")
 _TRIED_TABLES = 12
@@ -99,7 +106,7 @@ def _in_folder(whole: Part, recipe: Recipe, notices: list[Notice]) -> str | None
             notices.append(Notice("note", "events", message))
     if has_classes or not stems:
         return None
-    return _one_for_all(whole, folders, set().union(*stems.values()), recipe)
+    return _one_for_all(whole, folders, set().union(*stems.values()), recipe, notices)
 
 
 def _places(folder: str, folders: dict[str, Names]) -> Iterator[tuple[str, str]]:
@@ -108,7 +115,7 @@ def _places(folder: str, folders: dict[str, Names]) -> Iterator[tuple[str, str]]
     above = posixpath.dirname(folder.rstrip("/"))
     for other in folders.keys() - {folder, ""}:
         outer, _, name = other.rstrip("/").rpartition("/")
-        if not FOLDER_OF_TABLES.fullmatch(name) or "{" in name or "}" in name:
+        if not _FOLDER_OF_TABLES.fullmatch(name) or "{" in name or "}" in name:
             continue
         if not outer:
             yield other, f"{name}/"
@@ -166,12 +173,33 @@ def _are_labels(whole: Part, names: list[str], recipe: Recipe) -> bool:
 
 
 def _one_for_all(
-    whole: Part, folders: dict[str, Names], stems: set[str], recipe: Recipe
+    whole: Part, folders: dict[str, Names], stems: set[str], recipe: Recipe, notices: list[Notice]
 ) -> str | None:
-    """A lone RTTM. A CSV with starts and ends may as well list segments."""
+    """A lone table of a known kind that names the recordings. Of others, the user is told."""
     exclusions = Exclusions(recipe.source.exclude)
     every = (folder + name for folder, names in folders.items() for name in names.files)
-    found = [n for n in every if n.lower().endswith(".rttm") and not exclusions.reason(n)]
-    if len(found) != 1 or "{" in found[0] or not (table := _tried(whole, found[0], recipe)):
-        return None
-    return found[0] if stems & {*table.events, *map(stem_of, table.events)} else None
+    names = [n for n in every if n.lower().endswith(_ENDINGS) and not exclusions.reason(n)]
+    # A transcript for each recording would crowd out the rest.
+    names = [n for n in names if "{" not in n and stem_of(posixpath.basename(n)) not in stems]
+    found = {}
+    for name in sorted(names, key=lambda name: not name.lower().endswith(".rttm"))[:_TRIED_TABLES]:
+        try:
+            table = _tried(whole, name, recipe)
+        except UsageError:
+            found[name] = False  # It has times, and a choice of labels.
+        else:
+            named = (
+                [posixpath.basename(n.replace("\\", "/")) for n in table.events] if table else []
+            )
+            if table and any(table.events.values()) and stems & {*named, *map(stem_of, named)}:
+                found[name] = table.is_known_kind
+    if len(known := [name for name in found if found[name]]) == 1:
+        return known[0]
+    if found:
+        first = quoted((known or list(found))[0])
+        message = (
+            f"{as_utf8(whole.root)}: the times in {quoted_list(found, 3)} are not read. If they "
+            f"are events, set columns.events = {first}, or give each table as a source."
+        )
+        notices.append(Notice("warning" if known else "note", "events", message))
+    return None

@@ -44,6 +44,7 @@ class EventTable:
     problems: dict[str, str] = field(default_factory=dict)
     """The first row that cannot be read."""
     notices: list[Notice] = field(default_factory=list)
+    is_known_kind: bool = False
 
 
 def read_events(
@@ -83,7 +84,7 @@ def read_events(
             f"the times in {name} run on over several recordings. In Raven, add the measurement "
             '"File Offset", and save it again'
         )
-    found.notices = table.notices
+    found.notices, found.is_known_kind = table.notices, is_known_kind(table.columns)
     return found
 
 

@@ -9,7 +9,7 @@ from beam_jobs.errors import BuildError, Rejected, UsageError
 from beam_jobs.media.sniff import kind_of_name
 from beam_jobs.model import Notice
 from beam_jobs.recipe import Recipe
-from beam_jobs.sources.events.finding import FOLDER_OF_TABLES, OWN_TABLE
+from beam_jobs.sources.events.finding import OWN_TABLE
 from beam_jobs.sources.events.recordings import OpenedTable, two_owners
 from beam_jobs.sources.events.tables import is_known_kind, open_events, read_events
 from beam_jobs.sources.files import File
@@ -20,6 +20,17 @@ from beam_jobs.sources.patterns import Exclusions
 from beam_jobs.sources.source import Source
 from beam_jobs.sources.tables.table import Hints, TableRow
 from beam_jobs.sources.walk import Names, first_folders, walk
+
+_FOLDERS_OF_TABLES = (
+    "label",
+    "annotation",
+    "event",
+    "rttm",
+    "selection",
+    "table",
+    "meta",
+    "metadata",
+)
 
 
 def lists_events(whole: Part, recipe: Recipe) -> bool:
@@ -66,7 +77,9 @@ class Events(Source):
         for _ in range(2 * (recipe.source.root is None)):
             above, name = posixpath.split(whole.root)
             names = (n for _, own in first_folders(whole, Exclusions(())) for n in own.files)
-            is_for_tables = FOLDER_OF_TABLES.fullmatch(name) or is_usual_split(name)
+            is_for_tables = name.lower().removesuffix("s") in _FOLDERS_OF_TABLES or is_usual_split(
+                name
+            )
             if not is_for_tables or "audio" in map(kind_of_name, names):
                 break
             whole = replace(whole, root=above)

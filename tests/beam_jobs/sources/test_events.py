@@ -99,6 +99,12 @@ def test_faulty_events_are_passed_on_and_unreadable_times_reject(tmp_path):
     assert "no label, such as a.txt, line 2" in found.said("warning")
 
 
+@pytest.mark.parametrize("end", ["1\xa0003,125", "1 003.125", "1.003,125", "1'003.125"])
+def test_times_with_thousands_separators(tmp_path, end):
+    write(tmp_path, {"a.wav": None, "a.txt": f"start;end;label\n1;{end};owl\n"})
+    assert events(listed(tmp_path, columns=OWN)) == {"a.wav": [("owl", 1, 1003.125)]}
+
+
 def test_a_spreadsheets_error_is_no_comment(tmp_path):
     write(tmp_path, {"a.wav": None, "a.txt": f"#DIV/0!\t1\towl\n{AUDACITY}"})
     with pytest.raises(BuildError, match='line 1: "#DIV/0!" is not a number'):
@@ -271,7 +277,8 @@ def test_a_table_of_events_as_the_source_stands_for_its_recordings(tmp_path, nam
     if not name.startswith("audio"):
         with pytest.raises(BuildError, match=r"is a table of events.*Set source\.root"):
             listed(tmp_path / name)
-        assert events(listed(tmp_path / name, source={"root": f"{tmp_path}-moved"}))["a.wav"]
+        source = {"root": f"{tmp_path}-moved", "format": "events"}
+        assert events(listed(tmp_path / name, source=source)) == {"a.wav": TWO[:1]}
 
 
 def test_each_split_may_be_a_table_of_events(tmp_path):
@@ -288,9 +295,24 @@ def test_each_split_may_be_a_table_of_events(tmp_path):
         listed(tmp_path / "test.tsv")
 
 
-def test_a_table_of_segments_stays_one(tmp_path):
+def test_a_lone_table_for_all_is_read_if_of_a_known_kind_and_else_pointed_out(tmp_path):
+    rows = "a.wav\t0.5\t1.25\towl\n"
+    write(tmp_path, {"audio/train/a.wav": None, "metadata/all.tsv": DCASE + rows})
+    assert events(listed(tmp_path)) == {"audio/train/a.wav": TWO[:1]}
+    write(tmp_path, {"metadata/more.tsv": DCASE + rows})
+    assert '"metadata/more.tsv" are not read' in listed(tmp_path).said("warning")
+    (tmp_path / "metadata/more.tsv").unlink()
+    write(tmp_path, {"metadata/all.tsv": f"file\tstart\tend\tlabel\n{rows}"})
+    assert 'set columns.events = "metadata/all.tsv"' in listed(tmp_path).said("note")
+
+
+def test_another_table_that_names_files_lists_inputs_unless_told(tmp_path):
     write(tmp_path, {"a.wav": None, "t.csv": "path,start,end,label\na.wav,0,1,owl\n"})
-    assert list(listed(tmp_path / "t.csv").kept("label").values()) == ["owl"]
+    found = listed(tmp_path / "t.csv")
+    assert found.kept("label") == {"a.wav": "owl"}
+    assert '"start", "end" are not used' in found.said("note")
+    found = listed(tmp_path / "t.csv", source={"format": "events"})
+    assert events(found) == {"a.wav": [("owl", 0, 1)]}
 
 
 def test_a_table_may_be_both_the_source_and_its_events(tmp_path):

@@ -67,6 +67,8 @@ def test_pairs_in_an_archive_in_parquet_and_from_python(tmp_path):
         ("LR/{}.jpg", "HR/{}.png"),
         ("train/input/{}.png", "train/target/{}.png"),
         ("street/blur/{}.png", "street/sharp/{}.png"),
+        ("DIV2K_train_LR_bicubic/X4/000{}x4.png", "DIV2K_train_HR/000{}.png"),
+        ("noisy/a{}_noisy.wav", "clean/a{}_clean.wav"),
         ("test/noisy/anna/{}.wav", "test/clean/anna/{}.wav"),
     ],
 )
