@@ -32,7 +32,7 @@ class Runner(Protocol):
     def place(self, job: Job) -> Job:
         """Says where the work folder is to be, or refuses a place that workers cannot reach."""
 
-    def started(self, held: list[int]) -> contextlib.AbstractContextManager[object]:
+    def started(self, job: Job, held: list[int]) -> contextlib.AbstractContextManager[object]:
         """Gets ready while the inputs are listed. `held` are the descriptors of OUT's lock."""
 
     def run(self, job: Job, source: Any) -> int | None:
@@ -74,7 +74,7 @@ def _build(request: Request, job: Job, runner: Runner, progress: Progress) -> Ou
     with hold_out(job.out, job.work) as held, contextlib.ExitStack() as stack:
         stack.callback(_remove_listings, job)
         job, old, finished_journal = open_out(request, job, progress)
-        stack.enter_context(runner.started(held))
+        stack.enter_context(runner.started(job, held))
         job, source = _open_source(request, job, runner, progress)
         made_from = None
         if isinstance(source, Listing):

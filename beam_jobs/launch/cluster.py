@@ -62,7 +62,7 @@ class Cluster:
         if self._is_remote:
             options.check_reachable(paths, self._request, "--shared-disk")
 
-    def started(self, held: list[int]) -> contextlib.AbstractContextManager[object]:
+    def started(self, job: Job, held: list[int]) -> contextlib.AbstractContextManager[object]:
         return contextlib.nullcontext()
 
     def run(self, job: Job, source: Listing | list[sources.Part]) -> None:

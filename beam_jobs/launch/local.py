@@ -3,7 +3,7 @@
     caller (this module): lists the inputs, shows progress, restarts after a death
     └── driver (driver.py): imports Beam once, forks the workers, runs the pipeline
         ├── a worker for each core
-        └── TensorFlow Transform
+        └── TensorFlow Transform, if the recipe has a [transform] key
 
 The caller imports neither Beam nor TensorFlow, and no child outlives it.
 """
@@ -25,7 +25,7 @@ from beam_jobs.errors import BuildError, UsageError, from_exit_status
 from beam_jobs.launch.child import Child
 from beam_jobs.launch.progress import Progress
 from beam_jobs.launch.request import Request, flag_value
-from beam_jobs.tft import transform_available
+from beam_jobs.tft import needs_tft, transform_available
 from beam_jobs.workdir.disk import check_room
 from beam_jobs.workdir.job import TASKS_FOLDER, Job, digest
 from beam_jobs.workdir.listing import Listing
@@ -68,9 +68,9 @@ class Local:
         return dataclasses.replace(job, work=f"{tempfile.gettempdir()}/{name}")
 
     @contextlib.contextmanager
-    def started(self, held: list[int]) -> Iterator[None]:
+    def started(self, job: Job, held: list[int]) -> Iterator[None]:
         """The first driver starts now, and imports Beam while the inputs are listed."""
-        transform = self._request.transform and transform_available()
+        transform = self._request.transform and needs_tft(job.recipe) and transform_available()
         self._new_child = lambda: Child(self.workers, transform, self._request.verbose, held)
         self._child = self._new_child()
         try:

@@ -1,4 +1,9 @@
-"""TensorFlow Transform, in a process of its own. Only `client` may be imported outside it."""
+"""The fitted transform, as TensorFlow Transform (TFT) exports it.
+
+A recipe with a `[transform]` key needs TFT itself, which `client` runs in a process of its own.
+Only that process may import `pipelines`, `graphs`, `shapes` and `repeatable`. For any other recipe,
+`default` writes the same files without TensorFlow.
+"""
 
 import importlib.util
 

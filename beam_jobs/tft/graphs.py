@@ -1,12 +1,12 @@
 """The two preprocessing functions that TensorFlow Transform traces.
 
-`measure` reduces the rows to the fitted numbers. `Preprocess` is the one that is exported: it
-holds those numbers as constants, so it takes the raw features and knows nothing of the rows' sums.
+`measure` reduces the columns to fitted numbers. `Preprocess` is the one that is exported: it
+holds those numbers as constants, beside the media's mean and deviation.
 """
 
 import re
 import traceback
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,15 +26,9 @@ _OUTPUT_DTYPES = (tf.float32, tf.int64, tf.string)
 _ADDED_BY_READER = ("valid", "weight")
 
 
-def moments_feature(media: str) -> str:
-    return f"{media}/moments"
-
-
-def measure(recipe: Recipe, media: Collection[str], inputs: Tensors) -> Tensors:
+def measure(recipe: Recipe, inputs: Tensors) -> Tensors:
     """Gives each fitted value as text, the only output of TFT's that can hold a float64."""
     found = {}
-    for name in media:
-        found[f"totals/{name}"] = tft.sum(inputs[moments_feature(name)], reduce_instance_dims=False)
     for name in recipe.transform.z_score:
         values = tf.cast(_known_values(name, inputs), tf.float64)
         found[f"z_score/{name}"] = tf.stack([tft.mean(values), tft.var(values)])

@@ -22,7 +22,8 @@ from beam_jobs.recipe import Recipe
 from beam_jobs.recipe.transform_checks import check_transform
 from beam_jobs.tft import graphs, shapes
 from beam_jobs.tft.repeatable import make_repeatable
-from beam_jobs.tft.rows import TrainingRows, read_rows
+from beam_jobs.tft.rows import TrainingRows, fit_media, read_rows
+from beam_jobs.tft.specs import column_specs, raw_specs
 from readers import io as storage
 from readers.format.transform import Fitted
 
@@ -37,10 +38,12 @@ def fit_transform(
     `made` is what `check_users_function` returned. TensorFlow cannot open every store, so it only
     ever sees a local temporary folder.
     """
-    rows = read_rows(paths, recipe, kind)
+    rows = read_rows(paths, recipe)
     shapes.allow_any_shapes()
     with tempfile.TemporaryDirectory(prefix="shardwright-tft-") as scratch:
-        fitted = _measure(rows, recipe, scratch)
+        fitted = Fitted(fit_media(paths, recipe, kind))
+        if recipe.transform.z_score or recipe.transform.buckets:
+            fitted = _measure(fitted, rows, recipe, scratch)
         exported = f"{scratch}/exported"
         try:
             fitted = _export(fitted, made, rows, recipe, kind, exported, scratch)
@@ -73,8 +76,8 @@ def check_users_function(recipe: Recipe, kind: Kind) -> list[str]:
         made[:] = sorted(outputs)
         return outputs
 
-    analyzed = tft.get_analyze_input_columns(trace, shapes.raw_specs(recipe, kind))
-    seen = shapes.column_specs(recipe)
+    analyzed = tft.get_analyze_input_columns(trace, shapes.tensor_specs(raw_specs(recipe, kind)))
+    seen = column_specs(recipe)
     if unseen := sorted(set(analyzed) - seen.keys()):
         raise graphs.users_error(
             recipe,
@@ -84,14 +87,10 @@ def check_users_function(recipe: Recipe, kind: Kind) -> list[str]:
     return made
 
 
-def _measure(rows: TrainingRows, recipe: Recipe, scratch: str) -> Fitted:
-    columns, specs = dict(rows.columns), shapes.column_specs(recipe)
-    for name, moments in rows.moments.items():
-        feature, width = graphs.moments_feature(name), moments.shape[1]
-        columns[feature] = pa.FixedSizeListArray.from_arrays(moments.ravel(), width)
-        specs[feature] = tf.TensorSpec([None, width], tf.float64)
-    function = functools.partial(graphs.measure, recipe, list(rows.moments))
-    _analyze(function, columns, specs, f"{scratch}/measured", scratch)
+def _measure(fitted: Fitted, rows: TrainingRows, recipe: Recipe, scratch: str) -> Fitted:
+    function = functools.partial(graphs.measure, recipe)
+    specs = shapes.tensor_specs(column_specs(recipe))
+    _analyze(function, rows.columns, specs, f"{scratch}/measured", scratch)
 
     outputs = tft.TFTransformOutput(f"{scratch}/measured").transform_raw_features({})
 
@@ -99,19 +98,14 @@ def _measure(rows: TrainingRows, recipe: Recipe, scratch: str) -> Fitted:
         # A column without one known value has no mean.
         return np.nan_to_num(tf.io.parse_tensor(outputs[key][0], dtype).numpy())
 
-    normalization, z_score = {}, {}
-    for name in rows.moments:
-        totals = result(f"totals/{name}")
-        mean, mean_square = totals[1:].reshape(2, -1) / max(totals[0], 1)
-        std = np.sqrt(np.maximum(mean_square - mean**2, 0))
-        normalization[name] = {"mean": mean.tolist(), "std": std.tolist()}
+    z_score = {}
     for name in recipe.transform.z_score:
         mean, variance = result(f"z_score/{name}")
         z_score[name] = {"mean": float(mean), "std": float(np.sqrt(variance))}
     buckets = {
         name: result(f"buckets/{name}", tf.float32).tolist() for name in recipe.transform.buckets
     }
-    return Fitted(normalization, z_score, buckets)
+    return dataclasses.replace(fitted, z_score=z_score, buckets=buckets)
 
 
 def _export(
@@ -127,7 +121,7 @@ def _export(
     names = recipe.transform.vocabulary
     fitted = dataclasses.replace(fitted, vocabulary={name: {} for name in names})
     function = graphs.Preprocess(recipe, fitted, rows.incomplete)
-    specs = shapes.raw_specs(recipe, kind)
+    specs = shapes.tensor_specs(raw_specs(recipe, kind))
     if not names and not made:
         impl_helper.analyze_in_place(function, False, None, specs, folder)
     else:

@@ -1,4 +1,4 @@
-"""Reads the training rows as arrays, in an order that does not depend on their files."""
+"""Reads the training rows, so that nothing depends on their order or their files."""
 
 import json
 from collections.abc import Sequence
@@ -9,29 +9,53 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_jobs.media.medium import medium_of
 from beam_jobs.model import Kind
 from beam_jobs.recipe import Recipe
+from beam_jobs.tft.specs import media_features
 from beam_jobs.workdir.arrow_files import map_table
 from readers.format.example import decode_entries
-from readers.format.features import Feature, features_of, plain_feature
+from readers.format.features import plain_feature
 
 
 @dataclass(frozen=True)
 class TrainingRows:
-    moments: dict[str, np.ndarray]
-    """For each media feature, float64 `[rows, 1 + 2 * channels]`: count, sums, squares."""
     columns: dict[str, pa.Array]
     """`source`, `label` and the kept columns, as the reader gives them, but not yet padded."""
     incomplete: frozenset[str]
     """The int columns that have missing values."""
 
 
-def media_features(recipe: Recipe, kind: Kind) -> dict[str, Feature]:
-    return features_of(medium_of(kind).features(recipe))
+def fit_media(
+    paths: Sequence[str], recipe: Recipe, kind: Kind
+) -> dict[str, dict[str, list[float]]]:
+    """For each media feature, the `mean` and `std` of each channel or bin."""
+    tables = [table for table in map(map_table, paths) if len(table)]
+    normalization = {}
+    for name, feature in media_features(recipe, kind).items():
+        if name not in (kind, "log_mel"):
+            continue
+        prefix = "" if name == kind else "mel_"
+        # Only the files tell how many channels a deep picture has.
+        channels = len(tables[0]["sums"][0]) if name == kind and tables else feature.channels
+        (count,) = _totals([table[f"{prefix}count"] for table in tables], 1)
+        mean, mean_square = (
+            _totals([pc.list_flatten(table[prefix + key]) for table in tables], channels)
+            / max(count, 1)
+            for key in ("sums", "squares")
+        )
+        std = np.sqrt(np.maximum(mean_square - mean**2, 0))
+        normalization[name] = {"mean": mean.tolist(), "std": std.tolist()}
+    return normalization
 
 
-def read_rows(paths: Sequence[str], recipe: Recipe, kind: Kind) -> TrainingRows:
+def _totals(parts: list[pa.ChunkedArray], channels: int) -> np.ndarray:
+    """Of interleaved channels. Each is summed in ascending order, so that it rounds alike."""
+    rows = [np.empty((0, channels)), *(part.to_numpy().reshape(-1, channels) for part in parts)]
+    each = (np.concatenate([part[:, channel] for part in rows]) for channel in range(channels))
+    return np.nan_to_num([np.sort(values).sum() for values in each])
+
+
+def read_rows(paths: Sequence[str], recipe: Recipe) -> TrainingRows:
     """Sorted by source, so that even an approximate analyzer gives the same result every time."""
     tables = [map_table(path) for path in paths]
     names = pa.table(
@@ -44,18 +68,7 @@ def read_rows(paths: Sequence[str], recipe: Recipe, kind: Kind) -> TrainingRows:
             ]
         }
     )
-    order = pc.sort_indices(names, [(name, "ascending") for name in names.column_names])
-    names = names.take(order)
-
-    moments = {}
-    for name, feature in media_features(recipe, kind).items():
-        if name not in (kind, "log_mel"):
-            continue
-        # Only the files tell how many channels a deep picture has.
-        is_told = name == kind and tables and len(tables[0])
-        channels = len(tables[0]["sums"][0]) if is_told else feature.channels
-        parts = [_moments(table, "" if name == kind else "mel_", channels) for table in tables]
-        moments[name] = np.concatenate([np.empty((0, 1 + 2 * channels)), *parts])[order.to_numpy()]
+    names = names.sort_by([(name, "ascending") for name in names.column_names])
 
     columns = _decode_kept(names["kept"], recipe)
     columns["source"] = names["source"].combine_chunks()
@@ -71,15 +84,7 @@ def read_rows(paths: Sequence[str], recipe: Recipe, kind: Kind) -> TrainingRows:
         for name, kept_type in recipe.columns.keep.items()
         if kept_type == "int" and (name in missing or columns[f"{name}_present"].false_count)
     )
-    return TrainingRows(moments, columns, incomplete)
-
-
-def _moments(table: pa.Table, prefix: str, channels: int) -> np.ndarray:
-    sums = [
-        pc.list_flatten(table[prefix + name]).to_numpy().reshape(len(table), channels)
-        for name in ("sums", "squares")
-    ]
-    return np.column_stack([table[prefix + "count"].to_numpy(), *sums]).astype(np.float64)
+    return TrainingRows(columns, incomplete)
 
 
 def _decode_kept(kept: pa.ChunkedArray, recipe: Recipe) -> dict[str, pa.Array]:

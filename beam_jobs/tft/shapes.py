@@ -6,7 +6,6 @@ insides, which is why the `beam` extra pins its minor version.
 """
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,44 +16,15 @@ from tensorflow_transform import schema_inference
 from tensorflow_transform.beam import impl
 from tfx_bsl.tfxio.tensor_adapter import TensorAdapterConfig
 
-from beam_jobs.model import Kind
-from beam_jobs.recipe import Recipe
-from beam_jobs.tft.rows import media_features
-from readers.format.features import Feature, feature_of, plain_feature
+from beam_jobs.tft.specs import Spec
 
 Specs = dict[str, tf.TensorSpec]
-_LENGTHS = tf.TensorSpec([None], tf.int32)
 # Reading them here fails at import if a release of TFT has renamed them.
 _INFER_SPECS, _ = schema_inference._feature_spec_from_batched_tensors, impl.TensorAdapter
 
 
-def _specs(features: Mapping[str, Feature]) -> Specs:
-    specs = {name: tf.TensorSpec(*feature.in_batch()) for name, feature in features.items()}
-    varying = [name for name, f in features.items() if f.form == "sequence" or f.belongs_to == name]
-    lengths = {f"{name}_length": _LENGTHS for name in varying}
-    return lengths | specs
-
-
-def column_specs(recipe: Recipe) -> Specs:
-    """The features that the rows hold, and that analyzers can therefore see."""
-    keep = recipe.columns.keep
-    types = {"source": "string", "label": "label"} | keep
-    present = {f"{n}_present": tf.TensorSpec([None], tf.bool) for n in keep if keep[n] == "int"}
-    return present | _specs({name: plain_feature(type_) for name, type_ in types.items()})
-
-
-def raw_specs(recipe: Recipe, kind: Kind) -> Specs:
-    """All that a reader's batch can hold, since TFT refuses a feature that it does not know."""
-    types = {"id": "int", "copy": "int", "labels": "labels"}
-    features = {name: plain_feature(type_) for name, type_ in types.items()}
-    features |= media_features(recipe, kind)
-    if "image" in features:
-        features.setdefault("mask", feature_of({"type": "mask", "bits": 8}))
-    if recipe.image.dtype != "uint8":
-        for name in {"image", "pair"} & features.keys():
-            features[name] = replace(features[name], frame=(None,))  # type: ignore[arg-type]
-    added = {"valid": tf.TensorSpec([None], tf.bool), "weight": tf.TensorSpec(None, tf.float32)}
-    return _specs(features) | added | column_specs(recipe)
+def tensor_specs(specs: Mapping[str, Spec]) -> Specs:
+    return {name: tf.TensorSpec(*spec) for name, spec in specs.items()}
 
 
 def adapter_config(schema: pa.Schema, specs: Specs) -> TensorAdapterConfig:

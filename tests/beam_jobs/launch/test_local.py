@@ -172,7 +172,8 @@ def test_files_that_crash_or_stall_their_decoder_are_rejected(clips, reference, 
 def test_a_signal_leaves_no_process_and_the_work_is_resumed(
     clips, reference, tmp_path, number, send
 ):
-    with paused_build(clips, tmp_path / "out", FLAGS[1:]) as (build, _):
+    flags = [*FLAGS[1:], *settings(transform__preprocessing_fn="builtins:dict")]
+    with paused_build(clips, tmp_path / "out", flags) as (build, _):
         family = build.children(recursive=True)
         assert len(family) == 4  # The driver, two workers and TensorFlow Transform.
         send(build.pid, number)

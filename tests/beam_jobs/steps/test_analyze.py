@@ -185,5 +185,20 @@ def test_media_is_normalised_without_a_fitted_transform(clips, tmp_path):
 def test_a_broken_tensorflow_is_explained(clips, tmp_path, monkeypatch, tensorflow, message):
     (tmp_path / "tensorflow.py").write_text(tensorflow)
     monkeypatch.syspath_prepend(tmp_path)
+    recipe = {"transform": {"preprocessing_fn": "builtins:dict"}}
     with pytest.raises(BuildError, match=message):
-        quick_build(clips, tmp_path / "out", transform=True)
+        quick_build(clips, tmp_path / "out", recipe, transform=True)
+
+
+@pytest.mark.slow
+def test_a_default_build_fits_the_training_rows_without_tensorflow(clips, tmp_path, monkeypatch):
+    (tmp_path / "tensorflow.py").write_text("open(__file__ + '.imported', 'w')")
+    monkeypatch.syspath_prepend(tmp_path)
+    write_wav(tmp_path / "loud/a/0.wav", [30000] * 5000)
+    data = build([f"train={clips}", f"test={tmp_path / 'loud'}"], tmp_path / "out", quiet=True)
+    assert not (tmp_path / "tensorflow.py.imported").exists()
+    assert sorted(transform_files(data.root)) == data.manifest["transform"]["files"]
+
+    samples = np.concatenate([example["audio"] for example in data.examples("train")])
+    made = np.array(by_tft(data, {"audio": samples[None]})["audio"])
+    np.testing.assert_allclose([made.mean(), made.std()], [0, 1], atol=1e-5)
