@@ -27,6 +27,8 @@ _START = _time_name("start|begin|beg|onset|from|tmin")
 _END = _time_name("end|stop|offset|finish|to|tmax")
 _DURATION = _time_name("duration|dur|length|delta")
 _OFFSET = _time_name("offset")
+# These mean other things too, so any other name goes first.
+_VAGUE = _time_name("offset|from|to")
 _FILES = (
     *("begin_file", "begin_path", *USUAL_NAMES["path"], "recording", "recording_id", "file_id"),
     *("recording_name", "audio_id", "audio_name", "sound_files", "clip", "clip_id", "uri"),
@@ -71,7 +73,7 @@ def find_event_columns(
     else:
         if not recording and not any(_is_time(row.get(columns[0])) for row in head):
             recording = columns[0]
-        start, end, *_ = [*(c for c in columns if c != recording), None, None]
+        start, end, *_ = [*_unnamed_times([c for c in columns if c != recording], head), None, None]
         duration = None
     if not (start and (end or duration)):
         raise Rejected(
@@ -103,7 +105,25 @@ def _called(name: str, columns: Iterable[str]) -> str | None:
 
 
 def _matching(name: re.Pattern[str], columns: Iterable[str]) -> str | None:
-    return next((column for column in columns if name.fullmatch(column_key(column))), None)
+    found = [column for column in columns if name.fullmatch(column_key(column))]
+    return min(found, key=lambda column: bool(_VAGUE.fullmatch(column_key(column))), default=None)
+
+
+def _unnamed_times(columns: list[str], head: Sequence[Row]) -> list[str]:
+    """Where the times begin in a table with no header: after any words, or the rows' numbers."""
+    while columns[2:] and not any(_is_time(row.get(columns[0])) for row in head):
+        columns = columns[1:]
+    try:
+        numbers = [[float(row[column]) for column in columns[:3]] for row in head]
+        first = numbers[0][0]
+        is_numbered = all(
+            row[0] == first + at and row[1] <= row[2] for at, row in enumerate(numbers)
+        )
+    except (LookupError, TypeError, ValueError):
+        return columns
+    is_each_second = all(row[1] == row[0] + 1 for row in numbers)
+    is_numbered = is_numbered and first in (0, 1) and len(head) > 1 and len(columns) > 3
+    return columns[is_numbered and not is_each_second :]
 
 
 def _holds_files(column: str, head: Sequence[Row]) -> bool:

@@ -30,7 +30,9 @@ UNNAMED_CLASS = "event"
 _HEAD_ROWS = 200
 _RTTM = re.compile(r"(?:SPEAKER|SPKR-INFO)\s")
 _RTTM_COLUMNS = ["type", "file", "channel", "start", "duration", "word", "subtype", "label"]
+_RTTM_NUMBER = re.compile(r"<?NA>?|[\d.,eE+*-]+", re.IGNORECASE)
 _SPACED = re.compile(r"(\S+\.[a-zA-Z]\w+ +)?-?[\d.,:]*\d +-?[\d.,:]*\d(?: |\Z)")
+_LONE_FILE = re.compile(r'[^\t"]+\.(?:wav|flac|mp3|ogg)', re.IGNORECASE)
 _BINARY = (".xlsx", ".xlsm", ".parquet")
 
 
@@ -109,6 +111,10 @@ def open_events(path: str, hints: Hints) -> Table | None:
         cuts = 3 if spaced[1] else 2
         rows = ((number, line.strip().split(None, cuts)) for number, line in numbered)
         return grid.read_grid(path, rows, hints, notices)
+    if any("\t" in text for text in head) and any(map(_LONE_FILE.fullmatch, head)):
+        # DCASE's negatives have no separator, and may outnumber the rows that show it.
+        rows = ((number, line.rstrip("\n").split("\t")) for number, line in numbered)
+        return grid.read_grid(path, rows, hints, notices)
     return open_table(path, hints)
 
 
@@ -126,7 +132,10 @@ def _rttm_rows(lines: Iterable[tuple[int, str]]) -> Iterator[TableRow]:
         row = dict(zip(_RTTM_COLUMNS, words, strict=False))
         if words and words[0].upper() == "SPEAKER":
             problem = f"it has {len(words)} fields, where RTTM has 8 to 10"
-            yield f"line {number}", row, "" if 8 <= len(words) <= 10 else problem
+            if is_whole := 8 <= len(words) <= 10:
+                problem = "the speaker's name has a space, which RTTM does not allow"
+            is_whole = is_whole and all(map(_RTTM_NUMBER.fullmatch, words[8:]))
+            yield f"line {number}", row, "" if is_whole else problem
         elif words and not re.fullmatch(r"[A-Z][A-Z_/-]+|(?:;;|#|```).*", words[0]):
             yield f"line {number}", {}, "it is not a line of RTTM"
 

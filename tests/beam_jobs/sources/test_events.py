@@ -43,6 +43,9 @@ def events(found):
         "\ufeff0,5\t1,25\towl\r\n\r\n2\t3,125\ttree frog\r\n",
         "# Dawn\n0.5 1.25 owl\n2.0   3.125 tree frog\n",
         "0.5,1.25,owl\n2,3.125,tree frog\n",
+        "1,0.5,1.25,owl\n2,2,3.125,tree frog\n",
+        "offset,start,end,label\n100,0.5,1.25,owl\n100,2,3.125,tree frog\n",
+        "from,to,start,end,label\n7,8,0.5,1.25,owl\n7,8,2,3.125,tree frog\n",
         "Label;Start (s);Duration\nowl;0,5;0,75\ntree frog;2;1,125\n",
         "start_ms,end_ms,species,confidence\n500,1250,owl,0.9\n2000,3125,tree frog,1\n",
         "Dawn chorus\n\nonset,offset,call,remarks\n0:00.5,0:01.25,owl,far\n2,3.125,tree frog,\n",
@@ -103,6 +106,30 @@ def test_faulty_events_are_passed_on_and_unreadable_times_reject(tmp_path):
 def test_times_with_thousands_separators(tmp_path, end):
     write(tmp_path, {"a.wav": None, "a.txt": f"start;end;label\n1;{end};owl\n"})
     assert events(listed(tmp_path, columns=OWN)) == {"a.wav": [("owl", 1, 1003.125)]}
+
+
+@pytest.mark.parametrize(
+    ("text", "label"),
+    [
+        ("b.wav\nc.wav\nd.wav\na.wav\t0.5\t1.25\towl\n", None),
+        ("a.wav\twood\t0.5\t1.25\towl\n", "4"),
+    ],
+)
+def test_dcase_with_no_header(tmp_path, text, label):
+    write(tmp_path, {"a.wav": None, "t.txt": text})
+    found = listed(tmp_path, columns={"events": "t.txt"}, events={"label": label})
+    assert events(found) == {"a.wav": TWO[:1]}
+
+
+def test_whole_seconds_are_not_taken_for_row_numbers(tmp_path):
+    write(tmp_path, {"a.wav": None, "a.txt": "0,1,200,owl\n1,2,300,jay\n"})
+    assert events(listed(tmp_path, columns=OWN)) == {"a.wav": [("owl", 0, 1), ("jay", 1, 2)]}
+
+
+def test_a_speakers_name_is_not_cut_at_a_space(tmp_path):
+    write(tmp_path, {"a.wav": None, "a.txt": "SPEAKER a 1 0.5 1 <NA> <NA> Ann Lee <NA>\n"})
+    with pytest.raises(BuildError, match="line 1: the speaker's name has a space"):
+        listed(tmp_path, columns=OWN)
 
 
 def test_a_spreadsheets_error_is_no_comment(tmp_path):
