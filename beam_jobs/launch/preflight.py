@@ -1,10 +1,8 @@
 """What is settled before any file is decoded: the recipe in force, and that it fits the source."""
 
-import copy
 import dataclasses
 import os
 from collections.abc import Iterable
-from typing import Any
 
 from beam_jobs.augment import check_for_kind
 from beam_jobs.dataset import folder
@@ -13,7 +11,7 @@ from beam_jobs.dataset.freshness import occupied, unread_inputs
 from beam_jobs.launch.progress import Progress
 from beam_jobs.launch.request import Request
 from beam_jobs.model import Kind, Notice
-from beam_jobs.recipe import Recipe
+from beam_jobs.recipe import Recipe, as_asked
 from beam_jobs.recipe.checks import changed_keys
 from beam_jobs.recipe.text import apply_settings
 from beam_jobs.recipe.transform_checks import check_transform
@@ -27,31 +25,30 @@ def open_out(request: Request, job: Job, progress: Progress) -> tuple[Job, Manif
     """With OUT held: the job in full, OUT's manifest, and whether a journal was just finished."""
     finished_journal = folder.finish_journal(job.out, job.work)
     old = folder.read_manifest(job.out, may_be_cut=request.overwrite)
-    asked = _as_asked(old) if old else {}
+    asked = as_asked(old) if old else {}
     inherited = asked if request.update else {}
     recipe = request.recipe or Recipe.from_dict(apply_settings(inherited, request.settings))
-    if inherited:
+    if old and inherited:
         old_recipe = Recipe.from_dict(inherited)
         if request.recipe is None and changed_keys(old_recipe):
             progress.say(f"No recipe file is given, so the recipe in {request.out} is used again.")
-        if keys := changed_keys(recipe, old_recipe):
+        if keys := _changed_keys(recipe, old_recipe, old["kind"]):
             progress.say(f"The recipe differs from the last build's in {', '.join(keys)}.")
     elif old and not request.overwrite:
         # Before the listing, which may drain a queue.
-        keys = changed_keys(recipe, Recipe.from_dict(asked))
-        if keys:
+        if keys := _changed_keys(recipe, Recipe.from_dict(asked), old["kind"]):
             raise occupied(request.out, f"another recipe ({', '.join(keys)})")
         if unread_inputs(job.out, old):
             job = dataclasses.replace(job, update=True, is_retry=True)
     return dataclasses.replace(job, recipe=recipe), old, finished_journal
 
 
-def _as_asked(manifest: Any) -> dict[str, Any]:
-    """Its recipe, without what a format supplied."""
-    table = copy.deepcopy(manifest["recipe"])
-    for section, name in (key.split(".") for key in manifest.get("default_keys", ())):
-        table[section].pop(name, None)
-    return table
+def _changed_keys(recipe: Recipe, old: Recipe, kind: str) -> list[str]:
+    """For audio, writing `near_duplicates` is a change even at its default value."""
+    keys = changed_keys(recipe, old)
+    if recipe._seeks_near_duplicates(kind) != old._seeks_near_duplicates(kind):
+        keys = list(dict.fromkeys([*keys, "source.near_duplicates"]))
+    return keys
 
 
 def prepare(job: Job, kind: Kind | None, notices: Iterable[Notice], transform: bool) -> Job:
