@@ -1,16 +1,21 @@
 """Plants copies and flawed pictures among real photos, and counts what a build finds.
 
-    python -m scripts.experiments.planted_copies ../shared/data/flowers
+    python -m scripts.experiments.planted_copies ../shared/data/flowers [--set KEY=VALUE]
+        [--peers PYTHON] [--scale 10000 100000]
 
 The thresholds were chosen on the photos of COCO, YOLO and CamVid, and not on the flowers.
 """
 
 import argparse
 import hashlib
+import json
 import shutil
+import subprocess
 import tempfile
-from collections import Counter
+import time
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,6 +23,16 @@ import numpy as np
 import pyarrow as pa
 from PIL import Image, ImageEnhance, ImageFilter, ImageOps
 
+from beam_jobs.media.image.appearance import measure_appearance
+from beam_jobs.media.image.convert import convert_image
+from beam_jobs.media.image.flaws import find_flaws
+from beam_jobs.media.sniff import sniff_format
+from beam_jobs.model import Input, Measures, row_schema
+from beam_jobs.plan.image_copies import find_image_copies
+from beam_jobs.recipe import Recipe, load_recipe
+
+Findings = dict[str, list]
+"""A tool's "pairs" of sources, and the sources that have each flaw."""
 Edit = Callable[[Image.Image, np.random.Generator], Image.Image]
 
 
@@ -107,78 +122,105 @@ def plant(
     return truth
 
 
-def measure(folder: Path, truth: Sequence[Planted]) -> pa.Table:
-    """The rows that Ingest gives with the default recipe, in the order of `truth`."""
-    from dataclasses import asdict
-
-    from beam_jobs.media.image.convert import convert_image
-    from beam_jobs.media.sniff import sniff_format
-    from beam_jobs.model import Input, row_schema
-    from beam_jobs.recipe import Recipe
-
-    rows, recipe = [], Recipe()
-    for source, *_ in truth:
+def check(folder: Path, sources: Sequence[str], recipe: Recipe) -> Findings:
+    """What Ingest and Plan find."""
+    measures = []
+    for source in sources:
         data = (folder / source).read_bytes()
         ((_, made),) = convert_image(data, sniff_format(data), [Input(source)], recipe)
-        rows.append(asdict(made.measures))  # type: ignore[union-attr]
-    return pa.Table.from_pylist(rows, row_schema())
-
-
-def count_copies(
-    rows: pa.Table, truth: Sequence[Planted]
-) -> tuple[Counter[str], set[tuple[str, str]], int]:
-    """Copies paired with their original, by kind; the other pairs' originals; and their number."""
-    from beam_jobs.plan.image_copies import find_image_copies
-
+        measures.append(asdict(made.measures))  # type: ignore[union-attr]
+    rows, names = pa.Table.from_pylist(measures, row_schema()), np.array(sources)
     matches = find_image_copies(rows, np.arange(len(rows)))
-    pairs = [(truth[a], truth[b]) for a, b in zip(matches.left, matches.right, strict=True)]
-    found = Counter(
-        copy.kind
-        for pair in pairs
-        for copy, other in (pair, pair[::-1])
-        if copy.original == other.source
-    )
-    others = [sorted((a.original, b.original)) for a, b in pairs if a.original != b.original]
-    return found, {(a, b) for a, b in others}, len(others)
+    flaws = find_flaws(lambda name: rows[name].to_numpy())
+    pairs = list(zip(names[matches.left], names[matches.right], strict=True))
+    return {"pairs": pairs} | {name: names[scores > 0].tolist() for name, scores in flaws.items()}
 
 
-def count_flaws(rows: pa.Table, truth: Sequence[Planted]) -> Counter[tuple[str, str]]:
-    """By what was planted and what was found."""
-    from beam_jobs.media.image.flaws import find_flaws
+def check_all(
+    folder: Path, truth: Sequence[Planted], arguments: argparse.Namespace, task: str
+) -> dict[str, Findings]:
+    """By tool."""
+    recipe = load_recipe(None, arguments.set)
+    found = {"shardwright": check(folder, [planted.source for planted in truth], recipe)}
+    if arguments.peers:
+        script = Path(__file__).with_name("planted_peers.py")
+        subprocess.run([arguments.peers, script, task, folder, folder / "peers.json"], check=True)
+        found |= json.loads((folder / "peers.json").read_text())
+    return found
 
-    scores = find_flaws(lambda name: rows[name].to_numpy())
-    return Counter(
-        (truth[place].kind, name) for name, of in scores.items() for place in np.flatnonzero(of)
-    )
+
+def show_copies(originals: Sequence[Path], arguments: argparse.Namespace) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        truth = plant(originals, Path(scratch), COPIES, len(originals))
+        by_tool = check_all(Path(scratch), truth, arguments, "copies")
+    planted = {one.source: one for one in truth}
+    for tool, findings in by_tool.items():
+        pairs = {tuple(sorted(planted[name] for name in pair)) for pair in findings["pairs"]}
+        both_ways = (way for pair in pairs for way in (pair, pair[::-1]))
+        found = Counter(copy.kind for copy, other in both_ways if copy.original == other.source)
+        print(tool)
+        for kind in COPIES:
+            print(f"  {kind:9} {found[kind]} of {len(originals)}")
+        others = [sorted((a.original, b.original)) for a, b in pairs if a.original != b.original]
+        print(f"  other pairs among {len(truth):,} photos: {len(others)}")
+        for (one, two), count in Counter(map(tuple, others)).most_common(10):
+            print(f"    {count} of {one} and {two}")
+
+
+def show_flaws(originals: Sequence[Path], arguments: argparse.Namespace) -> None:
+    totals: Counter[str] = Counter()
+    flagged: dict[str, dict[str, Counter[str]]] = defaultdict(lambda: defaultdict(Counter))
+    for seed in range(arguments.rounds):
+        with tempfile.TemporaryDirectory() as scratch:
+            each = len(originals) // 20
+            truth = plant(originals, Path(scratch), FLAWS, each, seed, keep_originals=False)
+            by_tool = check_all(Path(scratch), truth, arguments, "flaws")
+        totals.update(planted.kind for planted in truth)
+        for tool, findings in by_tool.items():
+            for source, kind, _ in truth:
+                # A tool may name several flaws. The planted one counts first.
+                if names := [name for name in FLAWS if source in findings[name]]:
+                    flagged[tool][kind][kind if kind in names else names[0]] += 1
+    for tool, by_kind in flagged.items():
+        print(tool)
+        for kind, total in totals.items():
+            print(f"  {kind:9} {by_kind[kind].total()} of {total} flagged: {dict(by_kind[kind])}")
+
+
+def show_scale(originals: Sequence[Path], counts: Sequence[int]) -> None:
+    """Searches small random crops of the photos, whose hashes are as uneven as real ones."""
+    rng, greys = np.random.default_rng(0), []
+    for path in originals:
+        with Image.open(path) as file:
+            greys.append(np.asarray(file.convert("L").resize((320, 320))))
+    measures = []
+    for number in range(max(counts)):
+        top, left = rng.integers(256, size=2)
+        crop = greys[number % len(greys)][top : top + 64, left : left + 64]
+        measure_appearance(np.ascontiguousarray(crop), one := Measures())
+        measures.append({"phash": one.phash, "fingerprint": one.fingerprint})
+    schema = pa.schema(map(row_schema().field, measures[0]))
+    for count in counts:
+        rows = pa.Table.from_pylist(measures[:count], schema)
+        start_s = time.process_time()
+        pairs = len(find_image_copies(rows, np.arange(count)).left)
+        print(f"{count:,} images: {time.process_time() - start_s:.2f} s of CPU, {pairs:,} pairs")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("folders", nargs="+", type=Path)
     parser.add_argument("--rounds", type=int, default=4, help="of flaws, each in a fifth of all")
+    parser.add_argument("--set", action="append", default=[], help="a key of the recipe")
+    parser.add_argument("--peers", metavar="PYTHON", help="one that can run planted_peers.py")
+    parser.add_argument("--scale", type=int, nargs="+", help="only time searches of these sizes")
     arguments = parser.parse_args()
     originals = photos(*arguments.folders)
-    each = len(originals)
-    with tempfile.TemporaryDirectory() as scratch:
-        truth = plant(originals, Path(scratch), COPIES, each)
-        found, strangers, count = count_copies(measure(Path(scratch), truth), truth)
-    for kind in COPIES:
-        print(f"{kind:9} {found[kind]} of {each} ({found[kind] / each:.1%})")
-    print(f"Other pairs among {len(truth):,} photos: {count}, of these originals:")
-    for one, two in sorted(strangers):
-        print(f"  {one} and {two}")
-
-    flagged: Counter[tuple[str, str]] = Counter()
-    totals: Counter[str] = Counter()
-    for seed in range(arguments.rounds):
-        with tempfile.TemporaryDirectory() as scratch:
-            truth = plant(originals, Path(scratch), FLAWS, each // 20, seed, keep_originals=False)
-            flagged += count_flaws(measure(Path(scratch), truth), truth)
-        totals.update(planted.kind for planted in truth)
-    for kind, total in totals.items():
-        names = {name: count for (planted, name), count in flagged.items() if planted == kind}
-        count = sum(names.values())
-        print(f"{kind:9} {count} of {total} flagged ({count / total:.1%}): {names}")
+    if arguments.scale:
+        show_scale(originals, arguments.scale)
+    else:
+        show_copies(originals, arguments)
+        show_flaws(originals, arguments)
 
 
 if __name__ == "__main__":
