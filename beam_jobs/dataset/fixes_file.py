@@ -5,6 +5,7 @@ import json
 import os
 import posixpath
 import re
+import unicodedata
 import zlib
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
@@ -88,7 +89,7 @@ def _marked_rows(table: "Table", file: str) -> Iterator[list[str]]:
             }
         except Rejected as error:
             raise UsageError(f"{place}: {error}.") from None
-        action = row["action"].casefold()
+        action = unicodedata.normalize("NFKC", row["action"]).casefold()
         if action not in _ACTIONS:
             close = difflib.get_close_matches(action, _ACTIONS, 1)
             raise UsageError(

@@ -26,7 +26,7 @@ def cleanvision(folder: str, issues: list[str]) -> Any:
 
 def copies(folder: str) -> dict[str, dict[str, list]]:
     # Its hashes need no PyTorch, which the package would import for its network.
-    sys.modules["imagededup.methods.cnn"] = Mock()
+    sys.modules["imagededup.methods.cnn"] = sys.modules["imagededup.utils.models"] = Mock()
     from imagededup.methods import PHash
 
     near = PHash(verbose=False).find_duplicates(folder, recursive=True)

@@ -62,7 +62,7 @@ def _shrunk(pixels: np.ndarray) -> np.ndarray:
 def _low_frequencies(grey: np.ndarray) -> np.ndarray:
     # Projecting onto eight waves each way is cheaper than shrinking for a whole transform.
     height, width = grey.shape
-    return (_waves(height) @ grey.astype(np.float32) @ _waves(width).T).ravel()
+    return _waves(height).dot(grey.astype(np.float32)).dot(_waves(width).T).ravel()
 
 
 @functools.cache
@@ -74,17 +74,17 @@ def _waves(size: int) -> np.ndarray:
 
 def _hash(low: np.ndarray) -> int:
     """64 bits: which frequencies exceed their median. 0 if too plain."""
-    ranked = np.sort(low)
+    # Just after a decode the caches are cold, and each kind of NumPy call costs more than its work.
+    ranked = sorted(values := low.tolist())
     if ranked[47] - ranked[16] < _PLAIN_BELOW:
         return 0
-    return int.from_bytes(np.packbits(low > ranked[31]).tobytes())
+    median = ranked[31]
+    return int("".join(["1" if value > median else "0" for value in values]), 2)
 
 
 def _quantized(low: np.ndarray, share: float) -> bytes:
-    weighted = low * _WEIGHTS
-    weighted *= 127 / cv2.norm(weighted, cv2.NORM_INF)
-    weighted[0] = 127 * share
-    return np.rint(weighted).astype(np.int8).tobytes()
+    waves = cv2.normalize(low * _WEIGHTS, np.empty(0), 127, 0, cv2.NORM_INF, cv2.CV_8S)
+    return bytes([round(127 * share)]) + waves.tobytes()[1:]
 
 
 def _is_flat(line: np.ndarray) -> bool:
@@ -117,10 +117,19 @@ def _border_px(lines: np.ndarray) -> int:
 
 def _measure_levels(grey: np.ndarray, measures: Measures) -> None:
     measures.brightness, measures.contrast = (value.item() for value in cv2.meanStdDev(grey))
-    below = cv2.calcHist([grey[::3]], [0], None, [256], [0, 256]).cumsum()
-    measures.highlight = 1 + int(below.searchsorted(0.99 * below[-1]))
+    some = grey[::3, ::3].flatten()
+    some.partition(rank := some.size * 99 // 100)
+    measures.highlight = 1 + some.item(rank)
     # The sharpest spot decides, since a photo may well be soft everywhere but on its subject.
     darkest, lightest = cv2.minMaxLoc(grey)[:2]
     if min(grey.shape) > 2:
-        peak = cv2.norm(cv2.Laplacian(grey, cv2.CV_16S)[1:-1, 1:-1], cv2.NORM_INF)
-        measures.sharpness = peak / (lightest - darkest + 1)
+        measures.sharpness = _greatest_laplacian(grey) / (lightest - darkest + 1)
+
+
+def _greatest_laplacian(grey: np.ndarray) -> float:
+    """Away from the edges. OpenCV's filter takes half as long again."""
+    row, flat = grey.shape[1], grey.astype(np.int16).ravel()
+    sums = -4 * flat[row:-row]
+    for start in (0, row - 1, row + 1, 2 * row):
+        sums += flat[start : start + sums.size]
+    return cv2.norm(sums.reshape(-1, row)[:, 1:-1], cv2.NORM_INF)
