@@ -3,6 +3,7 @@
 import numpy as np
 import pyarrow.compute as pc
 
+from beam_jobs.media.image.flaws import find_flaws
 from beam_jobs.model import Status
 from beam_jobs.plan import columns
 from beam_jobs.plan.history import Previous
@@ -88,7 +89,10 @@ def _qualities(ledger: Ledger, inputs: np.ndarray) -> list[np.ndarray]:
         for name in ("source_duration_s", "clipped_share")
     )
     is_lossless = np.isin(ledger.pick("source_format", inputs), _LOSSLESS)
+    flaws = find_flaws(ledger.numbers).values()
     return [
+        # A blurred enlargement has more pixels than its original.
+        ~np.any([scores[inputs] for scores in flaws], axis=0),
         height.astype(np.int64) * width,
         # Before the length, since an encoder's padding makes a lossy copy a little longer.
         is_lossless,

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from PIL import Image, ImageOps
+from PIL import Image, ImageFilter, ImageOps
 
 from beam_jobs import Recipe
 from beam_jobs.dataset import originals
@@ -102,6 +102,13 @@ def test_drop_keeps_the_largest_copy_that_has_no_added_border():
         result = plan(order, source=DROP, split=TRAIN_ONLY)
         assert list(by_source(result, "status").values()) == [*["duplicate"] * 3, "kept"]
         assert by_source(result, "reason")["a-small"] == "near-duplicate of d-original"
+
+
+def test_drop_prefers_a_sharp_copy_to_a_blurred_enlargement():
+    rows = [row(f"{seed}", scene(seed)) for seed in range(9)]
+    rows.append(row("large", scene(0).filter(ImageFilter.GaussianBlur(4)).resize((320, 240))))
+    result = plan(rows, source=DROP, split=TRAIN_ONLY)
+    assert by_source(result, "reason")["large"] == "near-duplicate of 0"
 
 
 def test_drop_never_takes_from_a_held_out_split():
