@@ -48,6 +48,9 @@ class Recipe:
         if image.dtype != "uint8" and is_unasked and "image.short_side_px" not in self._given:
             # Measurements are stored exactly.
             vars(self)["image"] = replace(image, short_side_px=0)
+        if self.source.fixes == "":
+            # How --set takes them out of the recipe that an update inherits.
+            vars(self)["source"] = replace(self.source, fixes=None)
         check_together(self)
 
     @classmethod
@@ -90,9 +93,15 @@ def _written(table: Mapping[str, Any]) -> frozenset[str]:
 
 def as_asked(manifest: Mapping[str, Any]) -> dict[str, Any]:
     """A dataset's recipe, without what a format supplied or what acts only when it is written."""
-    table = copy.deepcopy(manifest["recipe"])
+    table = in_force(manifest)
     for section, name in (key.split(".") for key in manifest.get("default_keys", ())):
         table[section].pop(name, None)
+    return table
+
+
+def in_force(manifest: Mapping[str, Any]) -> dict[str, Any]:
+    """A dataset's recipe, such that writing it out changes nothing."""
+    table = copy.deepcopy(manifest["recipe"])
     # Every manifest's recipe has the key, and only its statistics show whether a search was made.
     was_sought = "near_duplicates" in manifest.get("statistics", {})
     if table["source"].get("near_duplicates") == "report" and not was_sought:

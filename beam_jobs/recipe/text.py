@@ -13,7 +13,7 @@ from readers import io as storage
 _STRING = re.compile(r""" "(?:[^"\\\n]|\\.)*" | '[^'\n]*' """, re.VERBOSE)
 # What a backslash in a Windows path turns into between double quotes: "audio\train".
 _ESCAPED = re.compile("[\b\t\n\f\r]")
-_PATH_KEYS = ("root", "pattern", "exclude", "path", "mask", "folder")
+_PATH_KEYS = ("root", "pattern", "exclude", "path", "mask", "folder", "fixes")
 
 _HINTS = [
     ("[“”‘’„]", 'Use straight quotes ("), not the curly ones of a word processor.'),

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from beam_jobs.model import FLAWS
-from beam_jobs.recipe import Recipe
+from beam_jobs.recipe import Recipe, in_force
 from beam_jobs.report import charts, pages
 from beam_jobs.report.annotations import duration, overlap_remark, words_for
 from beam_jobs.report.classes import MOST_SPLITS, describe_classes
@@ -115,7 +115,7 @@ def _page(
         flaws={name: statistics[name] for name in FLAWS if name in statistics},
         gallery=gallery,
         mask_legend=[(id_, names[id_]) for id_ in ids if id_ < len(names)],
-        recipe=pages.recipe_text(manifest["recipe"]),
+        recipe=pages.recipe_text(in_force(manifest)),
         reading=_reading(manifest),
         supervised=bool(target_feature(manifest)),
     )

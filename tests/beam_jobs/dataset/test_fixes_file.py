@@ -7,11 +7,12 @@ import openpyxl
 import pytest
 
 from beam_jobs import Recipe, UsageError
+from beam_jobs.cli import main
 from beam_jobs.dataset.fixes_file import read_fixes, unpack_fixes
 from beam_jobs.dataset.skipped import as_csv
 from beam_jobs.steps import ingest
 from readers.verify import verify
-from tests.building import quick_build
+from tests.building import IN_PROCESS, quick_build
 from tests.files import class_folders, manifest_of, shard_hashes, tensorflow_records, write_clip
 
 FIXES = [
@@ -101,6 +102,7 @@ def skipped_of(out):
         return {row["source"]: row["reason"] for row in csv.DictReader(file)}
 
 
+@pytest.mark.slow
 def test_an_update_decodes_nothing_but_what_comes_back(tmp_path, decoded):
     clips, out = class_folders(tmp_path / "clips", {"cat": 20, "dog": 20}), tmp_path / "out"
     shutil.copy(clips / "cat/00009.wav", clips / "cat/copy.wav")
@@ -165,3 +167,17 @@ def test_fixed_windows_give_the_shards_of_a_fresh_build(tmp_path, decoded):
     assert shard_hashes(out) == shard_hashes(tmp_path / "fresh")
     quick_build(clips, out, recipe, update=True)
     assert shard_hashes(out) == before
+
+
+def test_the_inherited_recipe_of_audio_seeks_no_copies_and_can_lose_its_fixes(tmp_path, decoded):
+    clips, out = class_folders(tmp_path / "clips", {"cat": 2, "dog": 2}), tmp_path / "out"
+    (tmp_path / "f.csv").write_text("source,action,label\ncat/00000.wav,relabel,dog")
+    quick_build(clips, out, {"source": {"fixes": str(tmp_path / "f.csv")}})
+    decoded.clear()
+    command = ["build", str(clips), str(out), "--no-transform", *IN_PROCESS]
+    assert main([*command, "--update", "--set", "source.fixes="]) == 0
+    assert (decoded, records_of(out)["cat/00000.wav"][1]) == ([], 0)
+    assert "fixes" not in manifest_of(out)["recipe"]["source"]
+    assert "near_duplicates" not in manifest_of(out)["statistics"]
+    assert "near_duplicates" not in (out / "report.html").read_text()
+    assert main([*command, "--set", "source.near_duplicates=report"]) == 2
