@@ -33,6 +33,8 @@ class Converted:
     """For a window, "#t=START,END" in seconds from the start of the file. Else empty."""
     features: Features
     measures: Measures
+    verbatim: tuple[int, bytes] | None = None
+    """Where in the file its media starts, and those bytes, if they needed no decoding."""
 
 
 @dataclass(slots=True)

@@ -14,7 +14,7 @@ from beam_jobs.dataset.originals import published_rows
 from beam_jobs.dataset.unstored import ignored_rows, is_mending
 from beam_jobs.errors import BuildError, lost_by_runner
 from beam_jobs.media.convert import convert_file
-from beam_jobs.media.medium import Outcomes, Skipped
+from beam_jobs.media.medium import Converted, Outcomes, Skipped
 from beam_jobs.model import Input
 from beam_jobs.plan.reduced import REDUCED_COLUMNS, ContentHash, needing_full_hash
 from beam_jobs.workdir.arrow_files import read_all_sealed, write_sealed
@@ -23,7 +23,7 @@ from beam_jobs.workdir.hashes import Totals, conversion_seed, hash_input, total
 from beam_jobs.workdir.job import LISTINGS_FOLDER, Job
 from beam_jobs.workdir.listing import Batch, Listing, join_listings, read_batch
 from beam_jobs.workdir.lock import mark_work
-from beam_jobs.workdir.packs import encode_media, write_pack
+from beam_jobs.workdir.packs import PackWriter, Place, encode_media, write_pack
 from beam_jobs.workdir.rows import Rows
 from beam_jobs.workdir.salvage import find_salvaged, salvage
 from beam_jobs.workers import heartbeat
@@ -126,14 +126,15 @@ def ingest(inputs: Sequence[Input], job: Job, *, afresh: bool = False) -> Packed
 
     def files_of(indices: list[int]) -> list[str | None]:
         first = inputs[indices[0]]
-        files = [item for item in (first, first.pair) if item and item.data is item.member is None]
+        files = [item for item in (first, first.pair) if item and _is_loose(item)]
         return [*(item.path for item in files), None if first.mask_member else first.mask_path]
 
     def span_of(indices: list[int]) -> tuple[str, int, int] | None:
         first = inputs[indices[0]]
-        is_on_disk = first.data is first.member is None and not storage.is_remote(first.path)
+        is_on_disk = _is_loose(first) and not storage.is_remote(first.path)
         return (first.path, 0, first.size_bytes) if is_on_disk else None
 
+    stored_bytes = 0
     with write_pack(job.work) as pack:
         for indices in storage.read_ahead(storage.hint_ahead(by_file.values(), span_of), files_of):
             items = [inputs[index] for index in indices]
@@ -141,18 +142,29 @@ def ingest(inputs: Sequence[Input], job: Job, *, afresh: bool = False) -> Packed
                 if isinstance(made, Skipped):
                     rows.skip(indices[at], made)
                 else:
-                    payload = encode_media(made.features, job.recipe)
-                    rows.add_example(
-                        indices[at], made, (pack.name, pack.append(payload), len(payload))
-                    )
+                    place = _store(made, items[at], pack, job)
+                    rows.add_example(indices[at], made, place)
+                    stored_bytes += place[2]
             heartbeat.advance(len(items), decoded=len(items))
 
     rows_file = pack.name.replace("packs/", "rows/").replace(".pack", ".rows")
     write_sealed(job.path(rows_file), table := rows.table())
     read_bytes = sum(inputs[indices[0]].size_bytes for indices in by_file.values())
-    heartbeat.tell("packed", inputs=len(inputs), read=read_bytes, written=pack.size_bytes)
+    heartbeat.tell("packed", inputs=len(inputs), read=read_bytes, written=stored_bytes)
     reduced = table["reduced"].filter(pc.equal(table["status"], "kept"))
     return Packed(rows_file, totals, set(reduced.unique().to_pylist()))
+
+
+def _is_loose(item: Input) -> bool:
+    """Whether it is a file of its own."""
+    return item.data is item.member is None
+
+
+def _store(made: Converted, item: Input, pack: PackWriter, job: Job) -> Place:
+    payload = encode_media(made.features, job.recipe)
+    if made.verbatim and _is_loose(item):
+        return pack.name, pack.refer(payload, item.path, *made.verbatim), len(payload)
+    return pack.name, pack.append(payload), len(payload)
 
 
 def _convert(items: list[Input], input_hashes: list[int], job: Job) -> Outcomes:

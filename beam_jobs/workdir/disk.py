@@ -31,7 +31,7 @@ def check_room(work: str, needed_bytes: float, cause: str = "") -> None:
         raise BuildError(
             f"{work}: too little disk space. The build needs about {sized(needed_bytes)} more, and "
             f"{sized(free_bytes)} are free.{cause} Free some and run the same command again, or "
-            "choose an OUT on a larger disk. At its peak a build takes twice its output."
+            "choose an OUT on a larger disk. At its peak a build takes up to twice its output."
         )
 
 

@@ -182,7 +182,9 @@ def _pass_through(file: BinaryIO, layout: wav.Layout, recipe: Recipe) -> Convert
     clipped, count = measure_clipping(samples)
     share = count / samples.size
     cut = Cut(samples, content, clipped, share, duration_s, "wav", layout.rate_hz, layout.channels)
-    return _example(cut, False, recipe, data)
+    example = _example(cut, False, recipe, data)
+    example.verbatim = layout.start, data
+    return example
 
 
 def _kept(frames: int, spec: sections.Audio) -> range:
