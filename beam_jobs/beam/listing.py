@@ -18,15 +18,15 @@ _ROWS_BYTES = 64_000_000
 
 
 class ListSource(JobTransform):
-    """Lists folders and reads tables, each part on whichever worker gets it, unless that's done."""
+    """Takes what is listed already, and lists of parts, each for whichever worker gets it."""
 
-    def __init__(self, source: Listing | list[sources.Part], job: Job) -> None:
+    def __init__(self, source: list[Listing | list[sources.Part]], job: Job) -> None:
         super().__init__(job)
         self._source = source
 
     def expand(self, start: Any) -> beam.PCollection:
-        if isinstance(self._source, Listing):
-            return start | beam.Create([self._source], reshuffle=False)
+        if all(isinstance(each, Listing) for each in self._source):
+            return start | beam.Create(self._source, reshuffle=False)
         parts = start | beam.Create(enumerate(self._source), reshuffle=False) | Spread()
         return parts | beam.ParDo(Step(_list_part, self.job), len(self._source))
 
@@ -48,8 +48,12 @@ class ListRows(JobTransform):
         )
 
 
-def _list_part(part: sources.Part, part_count: int, job: Job) -> Iterator[Listing]:
-    yield list_inputs(sources.list_part(part, job.recipe), job, listings=part_count)
+def _list_part(parts: Listing | list[sources.Part], count: int, job: Job) -> Iterator[Listing]:
+    if isinstance(parts, Listing):
+        yield parts
+    else:
+        items = (item for part in parts for item in sources.list_part(part, job.recipe))
+        yield list_inputs(items, job, listings=count)
 
 
 def _read_row(row: Mapping[str, Any], recipe: Recipe, _: Job) -> Iterator[Input]:

@@ -4,6 +4,8 @@ Where OUT holds this very dataset already, Ingest and Plan each give None, and n
 """
 
 import itertools
+import logging
+import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -22,6 +24,8 @@ from beam_jobs.workdir.listing import Batch, Listing, read_batch
 from beam_jobs.workers import heartbeat
 from readers import io as storage
 
+_log = logging.getLogger(__name__)
+
 
 class Step(beam.DoFn):
     """Calls `function(element, *side_inputs, job)` for its outputs, and reports its failure."""
@@ -36,14 +40,20 @@ class Step(beam.DoFn):
 
     def process(self, element: Any, *side_inputs: Any) -> Iterator[Any]:
         storage.configure(self._job.settings)
+        # The steps after this one may run while it yields.
+        cpu_s = -time.process_time()
         try:
-            yield from self._function(element, *side_inputs, self._job)
+            for output in self._function(element, *side_inputs, self._job):
+                cpu_s += time.process_time()
+                yield output
+                cpu_s -= time.process_time()
         except Exception as error:
             failure = explain(error)
             heartbeat.tell_failure(failure)
             if failure is error:
                 raise
             raise failure from error
+        _log.debug("%s took %.4f s of CPU time", self.default_label(), cpu_s + time.process_time())
 
 
 class Spread(beam.PTransform):

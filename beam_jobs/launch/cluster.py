@@ -65,7 +65,7 @@ class Cluster:
     def started(self, job: Job, held: list[int]) -> contextlib.AbstractContextManager[object]:
         return contextlib.nullcontext()
 
-    def run(self, job: Job, source: Listing | list[sources.Part]) -> None:
+    def run(self, job: Job, source: list[Listing | list[sources.Part]]) -> None:
         with _beam_logs(self._request.verbose):
             if self._is_remote:
                 shipping.ship(self._pipeline.options, job)

@@ -49,7 +49,7 @@ def _run(memory_fd: int, events_fd: int, transform: bool) -> None:
         pyarrow.array([0]).to_numpy()
 
     # A `Job` and its inputs, or an `Audit` and None.
-    job, listing, workers, beam_flags = pickle.load(sys.stdin.buffer)
+    job, source, workers, beam_flags = pickle.load(sys.stdin.buffer)
     # Before this process has threads or uses gRPC.
     forks = [_fork_worker(n, memory_fd, events_fd, compat.serve) for n in range(workers)]
     for worker, (pid, _) in enumerate(forks):
@@ -59,13 +59,13 @@ def _run(memory_fd: int, events_fd: int, transform: bool) -> None:
         os.write(forks.pop(0)[1], f"{address} {worker_id}".encode())
 
     pipeline = compat.local_pipeline(beam_flags, workers, start_worker)
-    if listing is None:
+    if source is None:
         from beam_jobs.audit.pipeline import audit_dataset
 
         audit_dataset(pipeline, job)
     else:
         client.check_early(job)
-        write_dataset(pipeline | ListSource(listing, job), job)
+        write_dataset(pipeline | ListSource(source, job), job)
     pipeline.run().wait_until_finish()
 
 
@@ -105,6 +105,7 @@ def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, exit_with_children)
     logging.basicConfig(level=logging.INFO if verbose else logging.ERROR)
+    logging.getLogger("beam_jobs").setLevel(logging.DEBUG if verbose else logging.ERROR)
     heartbeat.connect(memory_fd, events_fd)
     try:
         _run(memory_fd, events_fd, bool(transform))

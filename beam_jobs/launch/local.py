@@ -28,7 +28,6 @@ from beam_jobs.launch.request import Request, flag_value
 from beam_jobs.tft import needs_tft, transform_available
 from beam_jobs.workdir.disk import check_room
 from beam_jobs.workdir.job import TASKS_FOLDER, Job, digest
-from beam_jobs.workdir.listing import Listing
 from beam_jobs.workers import heartbeat
 from readers import io as storage
 from readers.cores import usable_cores
@@ -78,15 +77,15 @@ class Local:
         finally:
             self._child.end()
 
-    def run(self, job: Job, listing: Listing) -> int:
+    def run(self, job: Job, source: list[Any]) -> int:
         strikes: Counter[int] = Counter()
         fatal = _read_fatal(job)
         decoded = 0
         while True:
             _remove_leftovers(job)
             job = dataclasses.replace(job, fatal=fatal, restarted=bool(strikes))
-            self._child.send((job, listing, self.workers, self._request.beam_flags))
-            death = _Watch(self._child, job, listing, self._progress).until_end()
+            self._child.send((job, source, self.workers, self._request.beam_flags))
+            death = _Watch(self._child, job, self._progress).until_end()
             self._child.end()
             decoded += self._child.total(heartbeat.DECODED)
             if death is None or finish_journal(job.out, job.work):
@@ -168,9 +167,9 @@ def _read_fatal(job: Job) -> dict[int, str]:
 class _Watch:
     """Follows one run of the pipeline."""
 
-    def __init__(self, child: Child, job: Job, listing: Listing, progress: Progress) -> None:
-        self._child, self._job, self._listing, self._progress = child, job, listing, progress
-        self._done_before = 0
+    def __init__(self, child: Child, job: Job, progress: Progress) -> None:
+        self._child, self._job, self._progress = child, job, progress
+        self._inputs = self._source_bytes = self._done_before = 0
         # The counted steps that are still to end. The runner finishes each before the next.
         self._steps: list[tuple[str, int, str]] = []
         self._packed: Counter[str] = Counter()
@@ -179,7 +178,6 @@ class _Watch:
         self._stall_s = float(os.environ.get("SHARDWRIGHT_STALL_S", _STALL_S))
 
     def until_end(self) -> _Death | None:
-        self._progress.begin("Decoding", self._listing.totals.count, "inputs")
         while True:
             started = time.monotonic()
             events = self._child.events(_POLL_S)
@@ -196,7 +194,8 @@ class _Watch:
 
     def _show_progress(self) -> None:
         done = self._child.total(heartbeat.DONE) - self._done_before
-        self._progress.update(done)
+        if self._inputs:
+            self._progress.update(done)
         if len(self._steps) > 1 and done >= self._steps[0][1]:
             self._done_before += self._steps.pop(0)[1]
             self._progress.begin(*self._steps[0])
@@ -206,11 +205,15 @@ class _Watch:
         match event["event"]:
             case "failed":
                 raise from_exit_status(event["exit_status"], event["message"])
+            case "listed":
+                self._inputs, self._source_bytes = event["inputs"], event["size_bytes"]
+                self._progress.begin("Decoding", self._inputs, "inputs")
+                self._show_progress()
             case "packed":
                 self._packed.update({key: event[key] for key in ("inputs", "read", "written")})
                 self._check_room()
             case "planned":
-                self._done_before = self._listing.totals.count
+                self._done_before = self._inputs
                 self._steps = [("Augmenting", event["copies"], "copies")] * bool(event["copies"])
                 self._steps.append(("Writing", event["records"], "records"))
                 self._progress.begin(*self._steps[0])
@@ -221,10 +224,10 @@ class _Watch:
     def _check_room(self) -> None:
         """Foretells the packs' size from those so far. Formats differ, so it guesses low."""
         read, written = self._packed["read"], self._packed["written"]
-        left = 1 - self._packed["inputs"] / self._listing.totals.count
+        left = 1 - self._packed["inputs"] / self._inputs
         if not read or left > 0.97:
             return
-        to_come = written / read * self._listing.size_bytes * left
+        to_come = written / read * self._source_bytes * left
         recipe = self._job.recipe
         may_shrink = recipe.shards.compression != "none" or recipe.balance.strategy == "undersample"
         check_room(self._job.work, to_come / 2 + (not may_shrink) * (written + to_come) / 2)

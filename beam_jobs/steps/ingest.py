@@ -54,6 +54,7 @@ class Ingested:
 def begin_ingest(listings: list[Listing], job: Job) -> Listing | None:
     """Readies the work folder. None if OUT already holds this very dataset."""
     listing = join_listings(listings)
+    heartbeat.tell("listed", inputs=listing.totals.count, size_bytes=listing.size_bytes)
     may_stay = folder.finish_journal(job.out, job.work) or not job.overwrite
     old = folder.read_manifest(job.out) if may_stay else None
     try:

@@ -1,10 +1,13 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from beam_jobs import Recipe
+from beam_jobs import Recipe, build, sources
+from beam_jobs.launch import build as launcher
 from beam_jobs.model import Input
 from beam_jobs.workdir.job import Job
 from beam_jobs.workdir.listing import list_inputs, read_batch
+from tests.building import quick_build
+from tests.files import class_folders, hashes
 
 
 def batches_of(items, folder, workers, listings=1):
@@ -48,3 +51,19 @@ def test_on_a_cluster_a_small_source_is_spread_and_a_large_one_has_large_batches
     assert len(batches_of(items[:300], tmp_path, 0)[1]) == 10
     assert len(batches_of(items[:300], tmp_path, 0, listings=1000)[1]) == 1
     assert {len(batch) for batch in batches_of(items, tmp_path, 0)[1]} == {500}
+
+
+def test_workers_list_the_rest_of_a_large_source_to_the_same_dataset(tmp_path, monkeypatch):
+    clips = class_folders(tmp_path / "clips", dict.fromkeys("abcde", 6))
+    (clips / "d/notes.txt").write_text("not a clip")
+    listed_here, list_part = [], sources.list_part
+    monkeypatch.setattr(launcher, "_LISTED_HERE", 8)
+    monkeypatch.setattr(
+        sources,
+        "list_part",
+        lambda part, recipe: listed_here.append(part.folder) or list_part(part, recipe),
+    )
+    build(clips, tmp_path / "shared", workers=2, transform=False, quiet=True)
+    assert listed_here == ["a/", "b/"]
+    quick_build(clips, tmp_path / "alone")
+    assert hashes(tmp_path / "shared") == hashes(tmp_path / "alone")
