@@ -1,8 +1,11 @@
 """Where a source's files are: on a disk or in a store, or also in a listing held in memory."""
 
 import contextlib
+import copy
+import functools
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from beam_jobs.errors import Rejected
 from beam_jobs.media.sniff import HEAD_BYTES, kind_of_name
@@ -67,6 +70,16 @@ class Files:
     stat = staticmethod(storage.stat)
     list_folder = staticmethod(storage.list_folder)
     list_names = staticmethod(storage.list_names)
+
+    @contextlib.contextmanager
+    def remembering(self) -> Iterator["Files"]:
+        """A copy that, within the block, lists each folder's names only once."""
+        files: Any = copy.copy(self)
+        files.list_names = functools.cache(self.list_names)
+        try:
+            yield files
+        finally:
+            del files.list_names
 
     def open(self, path: str) -> BinaryIO:
         return storage.open_read(path)

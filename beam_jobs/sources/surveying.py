@@ -1,5 +1,7 @@
 """Samples the sources, which finds most mistakes before any work is spent."""
 
+import contextlib
+import functools
 import itertools
 import os
 import random
@@ -64,12 +66,22 @@ def survey(sources: Sequence[str], recipe: Recipe, out: str, scratch: str = "") 
         raise UsageError("No source was given. Name a folder or a table.")
     named = [split_and_path(source) for source in sources]
     out = storage.absolute(out) if out else ""
-    notices: list[Notice] = []
     given = Part("", out=out, scratch=Scratch(scratch), has_arrays=recipe.image.dtype != "uint8")
     opened = [
         open_source(path, replace(given, prefix=prefix, split=split), recipe)
         for (split, path), prefix in zip(named, _prefixes(named), strict=True)
     ]
+    # Formats, layouts and samples all look into the same few folders.
+    with contextlib.ExitStack() as stack:
+        remembering = functools.cache(lambda files: stack.enter_context(files.remembering()))
+        opened = [[replace(w, files=remembering(w.files)) for w in wholes] for wholes in opened]
+        return _survey(named, opened, recipe)
+
+
+def _survey(
+    named: list[tuple[str | None, str]], opened: list[list[Part]], recipe: Recipe
+) -> Survey:
+    notices: list[Notice] = []
     in_names = iter(named_splits([whole for wholes in opened for whole in wholes], recipe))
     splits = [[next(in_names) for _ in wholes] for wholes in opened]
 

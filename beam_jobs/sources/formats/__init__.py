@@ -1,10 +1,7 @@
 """The layouts that a source can have, one to a module."""
 
-import copy
-import functools
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 from beam_jobs.errors import UsageError
 from beam_jobs.model import Input, Notice
@@ -95,10 +92,7 @@ def _recognised(whole: Part, top: Names, *, of_objects: bool) -> list[str]:
 
 def _of_objects(whole: Part, top: Names, recipe: Recipe, notices: list[Notice]) -> list[str]:
     """Annotations often lie in a folder that is meant to be read for something else."""
-    # Each format looks into the same few folders.
-    files: Any = copy.copy(whole.files)
-    files.list_names = functools.cache(files.list_names)
-    found = _recognised(whole := replace(whole, files=files), top, of_objects=True)
+    found = _recognised(whole, top, of_objects=True)
     if not found or whole.file:
         return found
     key = other_reading(recipe)
