@@ -81,9 +81,12 @@ def write_catalog(path: str, catalog: pa.Table) -> None:
 
 
 def write_parquet(path: str, schema: pa.Schema, parts: Iterable[pa.Table]) -> None:
+    # For hashes and names, which seldom repeat, a dictionary costs time and saves nothing.
+    repeated = [f.name for f in schema if f.type != pa.uint64() and f.name != "source"]
+    options = {"use_dictionary": repeated, "write_statistics": False, "write_page_checksum": True}
     with (
         storage.open_write(path) as file,
-        pq.ParquetWriter(file, schema, compression="zstd", write_page_checksum=True) as writer,
+        pq.ParquetWriter(file, schema, compression="zstd", **options) as writer,
     ):
         for part in parts:
             # Chunk boundaries follow the workers' batches, and would show in the file's bytes.

@@ -76,13 +76,12 @@ def pick(column: Column, rows: np.ndarray | Sequence[int]) -> list[Any]:
     rows = np.asarray(rows, np.int64)
     order = np.argsort(rows)
     ascending = rows[order]
+    chunks = chunks_of(column)
+    starts = np.cumsum([0, *map(len, chunks)])
+    cuts = np.searchsorted(ascending, starts)
     found: list[Any] = []
-    start = 0
-    for chunk in chunks_of(column):
-        stop = np.searchsorted(ascending, start + len(chunk))
-        if stop > len(found):
-            found += chunk.take(ascending[len(found) : stop] - start).to_pylist()
-        start += len(chunk)
+    for at in np.flatnonzero(np.diff(cuts)).tolist():
+        found += chunks[at].take(ascending[cuts[at] : cuts[at + 1]] - starts[at]).to_pylist()
     return [found[place] for place in np.argsort(order).tolist()]
 
 
