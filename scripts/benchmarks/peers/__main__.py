@@ -28,11 +28,18 @@ from .bench import FEWEST_INPUTS, Bench
 from .builders import BUILDERS, REPEAT_WITHIN, STOP_BEHIND
 from .inputs import NOUNS, find_files
 from .processes import ROOT, BenchmarkError
+from .serial_share import serial_share
 from .start_up import start_up
 from .tables import Table, render, render_goals
 
 CACHE = ROOT / ".cache" / "benchmark"
-COUNTS = {"wavs": 30_000, "many-wavs": 100_000, "photos": 10_000, "large-photos": 200}
+COUNTS = {
+    "wavs": 30_000,
+    "many-wavs": 100_000,
+    "short-wavs": 1_000_000,
+    "photos": 10_000,
+    "large-photos": 200,
+}
 EITHER = ("wavs", "photos")
 # Each row's function, the inputs of which it needs one, and its peers' environments.
 ROWS: dict[str, tuple[Callable[[Bench], Table], Sequence[str], Sequence[str]]] = {
@@ -49,7 +56,8 @@ ROWS: dict[str, tuple[Callable[[Bench], Table], Sequence[str], Sequence[str]]] =
     "large-photos": (build_rows.large_photos, ["large-photos"], ["tfds", "img2dataset"]),
     "many-wavs": (build_rows.many_wavs, ["many-wavs"], ["tfds"]),
     "scaling": (build_rows.scaling, ["many-wavs", "photos"], []),
-    "workers": (build_rows.workers, EITHER, []),
+    "workers": (build_rows.workers, ["many-wavs", *EITHER], []),
+    "serial": (serial_share, ["short-wavs"], []),
 }
 CONTENDERS = {c.name: c.environment for c in (*BUILDERS, *read_plan.READERS)}
 
@@ -86,7 +94,7 @@ def parse_arguments(arguments: Sequence[str] | None) -> argparse.Namespace:
         f"the best peer's time and repeated only within {REPEAT_WITHIN} times, the builds that "
         "no goal uses run once, and some readers get fewer epochs",
     )
-    add("--cache", type=Path, default=CACHE, help="for inputs, logs and outputs: up to 20 GB")
+    add("--cache", type=Path, default=CACHE, help="for inputs, logs and outputs: up to 35 GB")
     add("--json", type=Path, metavar="FILE", help="default: results.json in the cache")
     add("--prepare", action="store_true", help="only make the inputs and the peers' datasets")
     add("--list-environments", action="store_true", help="name those that this run needs, and stop")

@@ -2,10 +2,14 @@
 
 import json
 import math
+import os
 import shutil
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+
+from readers.io import write_behind
 
 from .bench import Bench, Contender
 from .builders import (
@@ -25,7 +29,7 @@ from .builders import (
     time_one,
 )
 from .inputs import NOUNS, InputSet, link_files
-from .outputs import read_shard
+from .outputs import read_shard, size_of
 from .tables import Goal, Table, figure, ratio
 
 # The likely winner goes first, so that the others can be stopped early.
@@ -36,11 +40,11 @@ _COLUMNS = ("Seconds", "Range", "Runs", "PSS, MB", "Summed RSS, MB", "Output, MB
 
 
 def wavs(bench: Bench) -> Table:
-    return _main_build(bench, "wavs", AUDIO_PEERS)
+    return _main_build(bench, "wavs", AUDIO_PEERS, {OURS_TFT: 2.5, OURS: 4})
 
 
 def photos(bench: Bench) -> Table:
-    return _main_build(bench, "photos", IMAGE_PEERS)
+    return _main_build(bench, "photos", IMAGE_PEERS, {OURS_TFT: 2.5, OURS: 2.5})
 
 
 def many_wavs(bench: Bench) -> Table:
@@ -51,12 +55,12 @@ def many_wavs(bench: Bench) -> Table:
         if earlier and earlier.runs[-1].stopped_for:
             skipped = Timing(problem=f"not run: already stopped on {fewer}")
             bench.builds.setdefault((peer.name, str(inputs), bench.workers), skipped)
-    return _against_peers(bench, inputs, [OURS, OURS_TFT, *AUDIO_PEERS], goal=2)
+    return _against_peers(bench, inputs, [OURS, OURS_TFT, *AUDIO_PEERS], {OURS: 2})
 
 
 def large_photos(bench: Bench) -> Table:
     inputs = _part(bench, "large-photos", 1)
-    table = _against_peers(bench, inputs, [OURS, OURS_TFT, *IMAGE_PEERS], goal=2)
+    table = _against_peers(bench, inputs, [OURS, OURS_TFT, *IMAGE_PEERS], {OURS: 2})
     subject = f"{inputs}: worst PSNR against a full decode, before encoding"
     table.goals.append(Goal(subject, _worst_psnr_db(bench), "at least", 40, " dB"))
     return table
@@ -105,13 +109,38 @@ def memory(bench: Bench) -> Table:
 
 def workers(bench: Bench) -> Table:
     table = Table("Two workers against one, start-up aside", ("Build", *_COLUMNS))
-    for kind, shares in (("photos", (0.01, 0.3)), ("wavs", (0.1, 1))):
-        if bench.counts[kind]:
-            small, large = (_part(bench, kind, share) for share in shares)
+    counts = bench.counts
+    for kind, count, goal in (
+        ("photos", round(0.3 * counts["photos"]), 1.8),
+        ("wavs", counts["many-wavs"] or counts["wavs"], 1.7),
+    ):
+        if count:
+            small, large = bench.inputs(kind, count // 100), bench.inputs(kind, count)
             one, two = _slopes_ms(bench, table, "workers", [(OURS, 1), (OURS, 2)], small, large)
-            subject = f"{NOUNS[kind]}: speed of two workers against one"
-            table.goals.append(Goal(subject, ratio(one, two), "at least", 1.8))
+            subject = f"{large}: speed of two workers against one"
+            table.goals.append(Goal(subject, ratio(one, two), "at least", goal))
+            if kind == "wavs":
+                # A build waits until its shards are on the disk, which no second worker speeds up.
+                share = ratio(100_000 * _seconds_to_write(bench, large) / len(large), two)
+                subject = f"{large}: writing as many bytes, against the time of two workers"
+                table.goals.append(Goal(subject, share, "", 0, "%"))
     return table
+
+
+def _seconds_to_write(bench: Bench, inputs: InputSet) -> float:
+    block, path = os.urandom(8 << 20), bench.work / "written"
+    whole, rest = divmod(size_of(inputs.folder), len(block))
+    os.sync()
+    start = time.perf_counter()
+    with path.open("wb") as file:
+        for data in [*[block] * whole, block[:rest]]:
+            file.write(data)
+            write_behind(str(path), file)
+        file.flush()
+        os.fsync(file.fileno())
+    seconds = time.perf_counter() - start
+    path.unlink()
+    return seconds
 
 
 def update(bench: Bench) -> Table:
@@ -149,18 +178,18 @@ def update(bench: Bench) -> Table:
     return table
 
 
-def _main_build(bench: Bench, kind: str, peers: Sequence[Contender]) -> Table:
+def _main_build(
+    bench: Bench, kind: str, peers: Sequence[Contender], goals: dict[Contender, float]
+) -> Table:
     inputs = _part(bench, kind, 1)
-    table = _against_peers(
-        bench, inputs, [OURS, OURS_TFT, BASELINE, BEAM_BASELINE, *peers], goal=1.3
-    )
+    table = _against_peers(bench, inputs, [OURS, OURS_TFT, BASELINE, BEAM_BASELINE, *peers], goals)
     memory_mb = time_one(bench, OURS, inputs).memory_mb
     table.goals.append(Goal(f"{inputs}: peak memory", memory_mb, "under", 1000, " MB"))
     return table
 
 
 def _against_peers(
-    bench: Bench, inputs: InputSet, contenders: Sequence[Contender], goal: float
+    bench: Bench, inputs: InputSet, contenders: Sequence[Contender], goals: dict[Contender, float]
 ) -> Table:
     timings = race(bench, contenders, inputs)
     ours_s = timings.get(OURS, Timing()).seconds
@@ -169,8 +198,10 @@ def _against_peers(
         against = figure(ratio(timing.seconds, ours_s), "×")
         table.lines.append([contender.title, against, *_cells(timing)])
     best_s = best_time([timing for c, timing in timings.items() if c.role == "peer"])
-    subject = f"{inputs}: speed against the best peer"
-    table.goals.append(Goal(subject, ratio(best_s, ours_s), "at least", goal))
+    for ours, goal in goals.items():
+        subject = f"{inputs}, {ours.title.partition(', ')[2]}: speed against the best peer"
+        speed = ratio(best_s, timings.get(ours, Timing()).seconds)
+        table.goals.append(Goal(subject, speed, "at least", goal))
     return table
 
 

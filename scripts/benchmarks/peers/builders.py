@@ -13,7 +13,7 @@ from .inputs import InputSet, warm
 from .processes import Run
 
 OURS = Contender("ours", "shardwright, `--no-transform`", "ours")
-OURS_TFT = Contender("ours-tft", "shardwright, with TFT", "reference")
+OURS_TFT = Contender("ours-tft", "shardwright, with every default", "ours")
 BASELINE = Contender(
     "baseline", "Baseline: convert and write only", "baseline", "build_baseline:build"
 )

@@ -11,8 +11,14 @@ from pathlib import Path
 
 from .processes import ROOT, BenchmarkError
 
-SUFFIXES = {"wavs": (".wav",), "photos": (".jpg", ".jpeg"), "large-photos": (".jpg", ".jpeg")}
-NOUNS = {"wavs": "WAVs", "photos": "photos", "large-photos": "large JPEGs"}
+_WAV, _JPEG = (".wav",), (".jpg", ".jpeg")
+SUFFIXES = {"wavs": _WAV, "short-wavs": _WAV, "photos": _JPEG, "large-photos": _JPEG}
+NOUNS = {
+    "wavs": "WAVs",
+    "short-wavs": "quarter-second WAVs",
+    "photos": "photos",
+    "large-photos": "large JPEGs",
+}
 # Raise this when synthetic.py changes, so that files cached before are not used.
 _VERSION = 1
 _CLASS_OF_NUMBER = [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 0, 1, 2, 3, 4, 0, 1, 2, 0, 0]
@@ -27,7 +33,7 @@ class InputSet:
 
     @property
     def media(self) -> str:
-        return "audio" if self.kind == "wavs" else "image"
+        return "audio" if SUFFIXES[self.kind] == _WAV else "image"
 
     def __len__(self) -> int:
         return len(self.names)

@@ -9,6 +9,7 @@ import io
 import multiprocessing
 import sys
 import wave
+from collections.abc import Callable
 from pathlib import Path
 
 import cv2
@@ -21,16 +22,16 @@ PHOTO_SIZES_PX = [(375, 500), (375, 500), (333, 500), (500, 375), (400, 500)]
 _GRAIN_MARGIN_PX = 256
 
 
-def make_wav(number: int) -> bytes:
-    """One second of a fading tone over noise, as 16-bit mono."""
+def make_wav(number: int, frames: int = SAMPLE_RATE_HZ) -> bytes:
+    """A fading tone over noise, as 16-bit mono."""
     rng = np.random.default_rng([0, number])
-    time_s = np.arange(SAMPLE_RATE_HZ, dtype=np.float32) / SAMPLE_RATE_HZ
+    time_s = np.arange(frames, dtype=np.float32) / SAMPLE_RATE_HZ
     tone = np.sin(time_s * rng.uniform(600, 12_000)) * np.exp(time_s * -rng.uniform(0.5, 4))
-    noise = rng.integers(-600, 600, SAMPLE_RATE_HZ, dtype=np.int16)
+    noise = rng.integers(-600, 600, frames, dtype=np.int16)
     samples = (tone * rng.uniform(3_000, 20_000)).astype("<i2") + noise
     buffer = io.BytesIO()
     with wave.open(buffer, "wb") as file:
-        file.setparams((1, 2, SAMPLE_RATE_HZ, SAMPLE_RATE_HZ, "NONE", ""))
+        file.setparams((1, 2, SAMPLE_RATE_HZ, frames, "NONE", ""))
         file.writeframes(samples.tobytes())
     return buffer.getvalue()
 
@@ -75,7 +76,12 @@ def _texture(height: int, width: int, grain: int) -> np.ndarray:
     return np.repeat((total * grain).astype(np.int16)[:, :, None], 3, axis=2)
 
 
-MAKERS = {"wavs": make_wav, "photos": make_photo, "large-photos": make_large_photo}
+MAKERS: dict[str, Callable[[int], bytes]] = {
+    "wavs": make_wav,
+    "short-wavs": functools.partial(make_wav, frames=SAMPLE_RATE_HZ // 4),
+    "photos": make_photo,
+    "large-photos": make_large_photo,
+}
 
 
 def _write(kind: str, folder: Path, number: int) -> None:

@@ -20,7 +20,15 @@ import psutil
 import pytest
 from PIL import Image
 
-from scripts.benchmarks.peers import builders, inputs, outputs, read_plan, read_rows, synthetic
+from scripts.benchmarks.peers import (
+    builders,
+    inputs,
+    outputs,
+    read_plan,
+    read_rows,
+    serial_share,
+    synthetic,
+)
 from scripts.benchmarks.peers.__main__ import main
 from scripts.benchmarks.peers.bench import Bench
 from scripts.benchmarks.peers.contenders import build_baseline
@@ -333,6 +341,22 @@ def test_each_epoch_from_a_bucket_fetches_the_dataset_again(bench):
     remote, local = (read["epochs"] for read in bench.reads)
     assert [epoch["store"]["sent_bytes"] > 20 * 32_000 for epoch in remote] == [True, True]
     assert [epoch["store"] for epoch in local] == [{}, {}]
+
+
+def test_the_speed_up_is_bounded_by_the_serial_steps_and_the_largest_folder():
+    steps = Counter({"Plan": 6, "Publish": 4, "Ingest": 60, "Assemble": 20, serial_share.LIST: 10})
+    assert serial_share.serial_s(steps) == 10
+    assert serial_share.speed_up(steps, 1, 0.5) == 1
+    assert serial_share.speed_up(steps, 16, 0.5) == 5
+
+
+@pytest.mark.slow
+def test_the_serial_row_finds_every_step_in_a_real_builds_log(bench):
+    bench.contenders, bench.counts = {"ours-tft"}, {"wavs": 20, "short-wavs": 20}
+    table = serial_share.serial_share(bench)
+    shares = {step: float(share.rstrip("%")) for step, _, share, _ in table.lines}
+    assert all(share > 0 for step, share in shares.items() if step != serial_share.LIST)
+    assert table.goals[0].verdict == "MISSED"
 
 
 def test_a_goal_without_a_measurement_is_never_met():
