@@ -15,6 +15,7 @@ _LOOPBACK = "127.0.0.1"
 # Setting or overriding a name that has gone would raise no error, and change nothing.
 _RELIED_ON = [
     (PipelineOptions, "_add_argparse_args"),
+    (PipelineOptions, "view_as"),
     (worker_handlers, "DATA_BUFFER_TIME_LIMIT_MS"),
     (worker_handlers, "FNAPI_RUNNER_CAPABILITIES"),
     (worker_handlers, "grpc"),
@@ -45,13 +46,14 @@ def known_flags() -> dict[str, bool]:
 def local_pipeline(
     flags: Sequence[str], workers: int, start_worker: Callable[[str, str], None]
 ) -> beam.Pipeline:
-    """A pipeline on Beam's FnApiRunner, with three changes that hold for the whole process.
+    """A pipeline on Beam's FnApiRunner, with four changes that hold for the whole process.
 
     - `start_worker(address, worker_id)` is to have a process call `serve` with them. Beam would
       start each through a shell, unquoted, and import itself again there.
     - The timed flush of its data channels is off. It races with the runner's own writes, and then
       loses elements without any error.
     - Its servers, which have no authentication, listen on loopback and not on every interface.
+    - Views of the options are kept. Beam asks for hundreds, and makes a parser of flags for each.
     """
 
     @worker_handlers.WorkerHandler.register_environment(SUBPROCESS_SDK, bytes)
@@ -75,6 +77,7 @@ def local_pipeline(
         return made
 
     grpc.server = server
+    PipelineOptions.view_as = functools.cache(PipelineOptions.view_as)
     worker_handlers.DATA_BUFFER_TIME_LIMIT_MS = 0
     options = PipelineOptions(
         list(flags), direct_num_workers=workers, direct_running_mode="multi_processing"
