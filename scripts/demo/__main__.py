@@ -23,6 +23,10 @@ _PICTURE_FLAGS = [
     *_OVERSAMPLE,
     *("--set", 'augment.ops=[{op="flip"}, {op="random_crop", size_px=[64, 64]}]'),
 ]
+_GENERATED = {
+    "sounds": (samples.write_sounds, _SOUND_FLAGS),
+    "pictures": (samples.write_pictures, _PICTURE_FLAGS),
+}
 
 
 def main() -> int:
@@ -39,29 +43,27 @@ def main() -> int:
     if args.steps < 1:
         parser.error("--steps must be 1 or more")
 
-    if args.folder:
-        jobs = {"yours": (args.folder, flags)}
-    else:
-        print(f"Generating sounds and pictures in {args.out}", flush=True)
-        samples.write_sounds(args.out / "sounds" / "files")
-        samples.write_pictures(args.out / "pictures" / "files")
-        jobs = {
-            "sounds": (str(args.out / "sounds" / "files"), _SOUND_FLAGS + flags),
-            "pictures": (str(args.out / "pictures" / "files"), _PICTURE_FLAGS + flags),
-        }
-
-    for name, (source, build_flags) in jobs.items():
-        arguments = ["build", source, str(args.out / name / "dataset"), "--overwrite", *build_flags]
-        print(f"\n$ shardwright {shlex.join(arguments)}", flush=True)
-        command = Path(sysconfig.get_path("scripts")) / "shardwright"
-        if status := subprocess.run([command, *arguments]).returncode:
+    results = []
+    # Each is trained before the next is made, so that the first model comes early.
+    for name in ["yours"] if args.folder else _GENERATED:
+        folder, source, own_flags = args.out / name, args.folder, []
+        if not args.folder:
+            write, own_flags = _GENERATED[name]
+            source = folder / "files"
+            print(f"\nGenerating {name} in {source}", flush=True)
+            write(source)
+        if status := build(source, folder / "dataset", own_flags + flags):
             return status
-
-    results = [
-        train_and_export(args.out / name, args.steps, must_learn=not args.folder) for name in jobs
-    ]
-    print("", *(line for line, _ in results), sep="\n")
+        results.append(train_and_export(folder, args.steps, must_learn=not args.folder))
+        print("", *(line for line, _ in results), sep="\n", flush=True)
     return 0 if all(passed for _, passed in results) else 1
+
+
+def build(source: str | Path, out: Path, flags: list[str]) -> int:
+    arguments = ["build", str(source), str(out), "--overwrite", *flags]
+    print(f"\n$ shardwright {shlex.join(arguments)}", flush=True)
+    command = Path(sysconfig.get_path("scripts")) / "shardwright"
+    return subprocess.run([command, *arguments]).returncode
 
 
 def train_and_export(folder: Path, steps: int, must_learn: bool) -> tuple[str, bool]:
