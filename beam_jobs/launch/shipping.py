@@ -23,6 +23,7 @@ from packaging.requirements import Requirement
 from beam_jobs.errors import UsageError
 from beam_jobs.recipe import Recipe
 from beam_jobs.recipe.user_code import search_folders
+from beam_jobs.tft import needs_tft
 from beam_jobs.workdir.job import Job
 
 _OWN_PACKAGES = ("beam_jobs", "readers")
@@ -50,7 +51,8 @@ def ship(options: PipelineOptions, job: Job | None) -> None:
     has_image = options.view_as(WorkerOptions).sdk_container_image or options.get_all_options().get(
         "environment_config"
     )
-    pins = pinned_requirements(job.transform) if job else pinned_requirements(False, "audit")
+    runs_tft = bool(job and job.transform and needs_tft(job.recipe))
+    pins = pinned_requirements(runs_tft, "beam" if job else "audit")
     files |= user_files(job.recipe) if job else {}
     setup.extra_packages = [*packages, write_wheel(folder, files, [] if has_image else pins)]
 

@@ -27,6 +27,8 @@ from readers import io as storage
 # spends waiting. A fit on local files needs none of them.
 _UNUSED_MODULES = [
     *("jax", "scipy"),
+    *("apache_beam.io.gcp.bigquery", "apache_beam.io.gcp.gcsfilesystem"),
+    *("apache_beam.io.hadoopfilesystem", "google.api_core", "google.auth"),
     *("boto3", "botocore", "bson", "pymongo"),
     *("apitools", "google.cloud", "googleapiclient", "oauth2client"),
 ]

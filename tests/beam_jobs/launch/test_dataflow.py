@@ -48,6 +48,7 @@ def home(tmp_path_factory):
     (home / "mine.py").write_text("def fix(row):\n    return row\n")
     command = [
         *("build", "clips", "gs://bucket/out", "--shared-disk", "--set", "source.rows_fn=mine:fix"),
+        *("--set", "transform.preprocessing_fn=mine:fix"),
         *("--runner=DataflowRunner", "--project=my-project", "--region=europe-west4"),
         *("--temp_location=gs://bucket/temp", "--s3_secret_access_key=hunter2", "--dry_run=True"),
     ]

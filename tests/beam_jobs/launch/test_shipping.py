@@ -29,7 +29,7 @@ def recipe(tmp_path):
 
 
 def shipped(options, recipe):
-    shipping.ship(options, Job(recipe, "gs://b/out", "gs://b/out/.work"))
+    shipping.ship(options, Job(recipe, "gs://b/out", "gs://b/out/.work", transform=True))
     return options.view_as(SetupOptions).extra_packages
 
 
@@ -57,6 +57,7 @@ def test_pip_installs_the_wheel_with_every_recipes_modules(recipe, tmp_path):
     subprocess.run([*pip, wheel], check=True)
     assert (tmp_path / "worker/ship_late.py").is_file()
     assert (tmp_path / "worker/beam_jobs/steps/ingest.py").is_file()
+    assert (tmp_path / "worker/beam_jobs/tft/template/saved_model.pb").is_file()
 
 
 @pytest.mark.parametrize(("flags", "pinned"), [([], True), (["--sdk_container_image=own"], False)])
