@@ -20,13 +20,15 @@ _REMARKS = [
     (
         "warning",
         Remark.more_bands,
-        "Only the first bands are stored of {}. Choose one or three with image.bands.",
+        "Only the first bands are stored of {}. Choose one or three with image.bands, or keep all "
+        'as they are with image.dtype = "uint16" or "float32".',
     ),
     (
         "warning",
         Remark.more_pages,
         "Only the first page or frame is stored of {}. Save each as a file of its own, or choose "
-        "among a TIFF's pages with image.bands.",
+        "among a TIFF's pages with image.bands. With a deep image.dtype, pages of one shape are "
+        "bands.",
     ),
     (
         "warning",
@@ -114,5 +116,6 @@ def of_depth(measured: Measured, image: sections.Image) -> Iterator[Notice]:
         Remark.narrow,
         "The values fill under a quarter of their scale, so most shades are lost and the picture "
         f"is dark or flat, in {{}}. Set image.range to the values that are black and white: these "
-        f"lie within [{low:g}, {high:g}].",
+        f'lie within [{low:g}, {high:g}]. To store them unchanged, set image.dtype = "uint16" or '
+        '"float32".',
     )
