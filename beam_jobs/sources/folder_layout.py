@@ -160,7 +160,7 @@ def _doubts(
         or has_target_files(recipe)
     ):
         return
-    yield from paired_folders(whole, recipe, {*folders, *_classes_within(folders, inner)})
+    yield from paired_folders(whole, recipe, inner)
     has_boxes = any(
         _ROBOFLOW_BOXES in names for names in (files, *(n.files for n in inner.values()))
     )

@@ -1,16 +1,17 @@
 """Notices folders that hold inputs and their targets, and would be built as two classes."""
 
+import contextlib
 import re
 from collections.abc import Iterator
 
-from beam_jobs.errors import UsageError
+from beam_jobs.errors import BuildError, UsageError
 from beam_jobs.model import Notice
 from beam_jobs.recipe import Recipe
 from beam_jobs.sources.files import kind_by_name
 from beam_jobs.sources.names import as_utf8, is_junk, is_usual_split, quoted, stem_of
 from beam_jobs.sources.parts import Part
 from beam_jobs.sources.patterns import Exclusions
-from beam_jobs.sources.walk import first_folders
+from beam_jobs.sources.walk import Names, first_folders, names_in
 
 _INPUTS = {
     *("noisy", "blur", "blurred", "blurry", "lr", "lq", "lowres", "input", "inputs", "degraded"),
@@ -18,10 +19,10 @@ _INPUTS = {
 }
 _TARGETS = {
     *("clean", "sharp", "hr", "hq", "highres", "target", "targets", "gt", "groundtruth", "clear"),
-    *("anechoic", "high"),
+    *("anechoic", "high", "original", "reference"),
 }
 # Classes are called so too, and number their files alike.
-_DOUBTFUL = {"low", "high", "clear", "rainy", "mix"}
+_DOUBTFUL = {"low", "high", "clear", "rainy", "mix", "original", "reference"}
 _SHARED_NAMES = 0.8
 _MARKED = re.compile(
     rf"(.*/)?(.+?)([_-]?x\d|[_-](?:{'|'.join(sorted(_INPUTS | _TARGETS))}))?", re.IGNORECASE
@@ -32,8 +33,13 @@ def _words(folder: str) -> set[str]:
     return {*re.findall("[a-z]+", folder.lower()), re.sub("[^a-z]", "", folder.lower())}
 
 
-def paired_folders(whole: Part, recipe: Recipe, folders: set[str]) -> Iterator[Notice]:
-    """`folders` are the names at the top two levels, by which most sources are passed over."""
+def paired_folders(whole: Part, recipe: Recipe, inner: dict[str, Names]) -> Iterator[Notice]:
+    """`inner` is what lies in each top folder. By those names most sources are passed over."""
+    folders = {*inner, *(name for names in inner.values() for name in names.folders)}
+    within = (f"{top}/{n}" for top, names in inner.items() for n in names.folders if not is_junk(n))
+    # For train/SCENE/blur, one scene tells.
+    with contextlib.suppress(BuildError, StopIteration):
+        folders.update(names_in(f"{whole.root}/{next(within)}", whole.files).folders)
     words = set().union(*map(_words, folders))
     if not (words & _INPUTS and words & _TARGETS):
         return
@@ -56,7 +62,9 @@ def paired_folders(whole: Part, recipe: Recipe, folders: set[str]) -> Iterator[N
             name for name in beside if _words(name) & _TARGETS and not _words(name) & _INPUTS
         ]
         inputs = [name for name in beside if _words(name) & _INPUTS]
-        if not (inputs and targets) or len(inputs + targets) < len(beside):
+        # What was added to the clean speech often lies beside it.
+        noises = [n for n in beside if "noise" in _words(n) and n not in inputs + targets]
+        if not (inputs and targets) or len(inputs + targets + noises) < len(beside):
             continue
         for given, target in ((given, target) for given in inputs for target in targets):
             own, others = files[above, given], files[above, target]
@@ -66,12 +74,14 @@ def paired_folders(whole: Part, recipe: Recipe, folders: set[str]) -> Iterator[N
                 keys = _keys(above, target, shared[0], others[shared[0]], len(targets) > 1)
             elif not (keys := _marked_keys(f"{place}{given}/", own, f"{place}{target}/", others)):
                 continue
+            if noises:
+                keys += f" and source.exclude = [{quoted(f'**/{noises[0]}/**')}]"
             message = (
                 f"{as_utf8(whole.root)}: {quoted(place + given)} and {quoted(place + target)} hold "
                 f"the same names, as inputs and their targets do. To pair them, set {keys}. If "
                 'they are classes, set columns.label = "label".'
             )
-            if not (_words(given) | _words(target)) & _DOUBTFUL:
+            if not (noises or (_words(given) | _words(target)) & _DOUBTFUL):
                 raise UsageError(message)
             yield Notice("warning", "layout", message)
             return
@@ -100,6 +110,8 @@ def _marked_keys(given: str, own: dict[str, str], target: str, others: dict[str,
 def _keys(above: str, target: str, key: str, name: str, has_more: bool) -> str:
     """`key` is a file's path within `target`, without its extension."""
     fields = "".join(f"{{sub{number or ''}}}/" for number in range(key.count("/")))
+    if not above and is_usual_split(key.partition("/")[0]):
+        fields = fields.replace("{sub}", "{split}")
     file = f"{target}/{fields}{{stem}}.{name.rpartition('.')[2]}"
     more = " (for that one, leaving the others out with source.exclude)" * has_more
     if not fields:

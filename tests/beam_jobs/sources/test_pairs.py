@@ -69,6 +69,8 @@ def test_pairs_in_an_archive_in_parquet_and_from_python(tmp_path):
         ("street/blur/{}.png", "street/sharp/{}.png"),
         ("DIV2K_train_LR_bicubic/X4/000{}x4.png", "DIV2K_train_HR/000{}.png"),
         ("noisy/a{}_noisy.wav", "clean/a{}_clean.wav"),
+        ("train/street/blur/{}.png", "train/street/sharp/{}.png"),
+        ("noisy/test/{}.wav", "clean/test/{}.wav"),
         ("test/noisy/anna/{}.wav", "test/clean/anna/{}.wav"),
     ],
 )
@@ -78,8 +80,19 @@ def test_the_keys_that_paired_folders_are_told_to_set_work(tmp_path, given, targ
     with pytest.raises(UsageError, match="hold the same names") as error:
         listed(tmp_path)
     keys = re.findall(r'(\w+)\.(pair|pattern) = "(.*?)"', str(error.value))
-    assert pairs(listed(tmp_path, **{part: {key: value} for part, key, value in keys})) == expected
+    found = listed(tmp_path, **{part: {key: value} for part, key, value in keys})
+    assert pairs(found) == expected
+    splits = {"train", "test"}.intersection(given.split("/"))
+    assert set(found.kept("split").values()) == (splits or {None})
     assert all(listed(tmp_path, columns={"label": "label"}).kept("label").values())
+
+
+def test_noise_beside_paired_folders_is_to_be_left_out(tmp_path):
+    lay_out(tmp_path, "noisy/a.wav", "clean/a.wav", "noise/a.wav")
+    keys = 'columns.pair = "clean/{stem}.wav" and source.exclude = ["**/noise/**"]'
+    assert keys in listed(tmp_path).said("warning")
+    sections = {"columns": {"pair": "clean/{stem}.wav"}, "source": {"exclude": ["**/noise/**"]}}
+    assert pairs(listed(tmp_path, **sections)) == {"noisy/a.wav": "clean/a.wav"}
 
 
 @pytest.mark.parametrize(
