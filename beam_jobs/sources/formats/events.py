@@ -11,14 +11,14 @@ from beam_jobs.model import Notice
 from beam_jobs.recipe import Recipe
 from beam_jobs.sources.events.finding import OWN_TABLE
 from beam_jobs.sources.events.recordings import OpenedTable, two_owners
-from beam_jobs.sources.events.tables import is_known_kind, open_events, read_events
+from beam_jobs.sources.events.tables import is_known_kind, read_events
 from beam_jobs.sources.files import File
 from beam_jobs.sources.formats.table import TableFile
 from beam_jobs.sources.names import as_utf8, is_usual_split, quoted, stem_of
 from beam_jobs.sources.parts import Part
 from beam_jobs.sources.patterns import Exclusions
 from beam_jobs.sources.source import Source
-from beam_jobs.sources.tables.table import Hints, TableRow
+from beam_jobs.sources.tables.table import TableRow
 from beam_jobs.sources.walk import Names, first_folders, walk
 
 _FOLDERS_OF_TABLES = (
@@ -38,22 +38,21 @@ def lists_events(whole: Part, recipe: Recipe) -> bool:
     columns, path = recipe.columns, whole.file or ""
     if recipe.source.rows_fn or columns.path or columns.start_s or recipe.source.kind == "image":
         return False
-    hints = Hints(encoding=recipe.source.encoding, files=whole.files)
     try:
-        if not (table := open_events(path, hints)):
-            return False
-        keys = (columns.events, columns.label, columns.labels, columns.keep or None)
-        if is_known_kind(table.columns) and all(key is None for key in keys):
-            return True
         plain = TableFile(replace(whole, format="table"), recipe)
-        header = plain.table.columns
-        # A lone column is taken for the paths, whatever it holds.
-        if "data" in header or ("path" in plain.reader.roles.given and len(header) > 1):
-            return False
-    except (Rejected, BuildError, OSError):
+    except (BuildError, OSError):
+        return False
+    header = plain.table.columns
+    keys = (columns.events, columns.label, columns.labels, columns.keep or None)
+    if is_known_kind(header) and all(key is None for key in keys):
+        return True
+    # A lone column is taken for the paths, whatever it holds.
+    has_files = "data" in header or ("path" in plain.reader.roles.given and len(header) > 1)
+    if has_files and not path.lower().endswith(".rttm"):
         return False
     try:
-        return any(read_events(whole.files.file(path, ""), hints, None, 20).events.values())
+        table = read_events(whole.files.file(path, ""), plain.hints, None, 20)
+        return any(table.events.values())
     except UsageError:
         return True  # Only a table with times gets as far as the choice of its label.
     except (Rejected, BuildError):
