@@ -166,6 +166,13 @@ def test_empty_missing_and_spare_tables(tmp_path):
         listed(tmp_path, columns=OWN)
 
 
+def test_a_recordings_second_table_is_warned_of(tmp_path):
+    tables = {f"a.Table.{number}.selections.txt": AUDACITY for number in (1, 2)}
+    found = listed(write(tmp_path, {"a.wav": None} | tables))
+    assert events(found) == {"a.wav": TWO}
+    assert '"a.Table.2.selections.txt" are not read' in found.said("warning")
+
+
 def test_a_table_that_serves_two_recordings_of_one_name_is_warned_of(tmp_path):
     write(tmp_path, {"x/a.wav": None, "y/a.wav": None, "a.txt": AUDACITY})
     assert "gives its events to both" in listed(tmp_path, columns=OWN).said("warning")
