@@ -1,5 +1,6 @@
 """`Dataset.torch_loader`."""
 
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import closing
 from dataclasses import replace
@@ -27,9 +28,7 @@ class TorchLoader:
     def __init__(
         self, data: Metadata, split: Names, batch_size: int | None, options: Mapping[str, Any]
     ) -> None:
-        options = dict(options)
-        if "channels_first" in OPTION_NAMES:
-            options.setdefault("channels_first", True)
+        options = {"channels_first": True, **options}
         self._device = parse_device(options.pop("device", None))
         self._given_host = None
         if (host := options.pop("host", None)) is not None:
@@ -79,10 +78,16 @@ class TorchLoader:
     def set_epoch(self, epoch: int) -> None:
         """Sets `epoch`. A state that was just loaded keeps its place if it lies in that epoch."""
         epoch, epochs = whole_number("epoch", epoch, 0), self._options.epochs
-        if epochs:
-            if not (self._is_loaded and self._reached.epoch // epochs == epoch):
-                self._reached, self._is_loaded = Position(epoch * epochs), False
-            self._next = self._reached
+        if epochs is None:
+            warnings.warn(
+                "set_epoch does nothing with epochs=None. Lightning reads such a loader one batch "
+                "ahead, and so loses a batch when it resumes: leave epochs out, and set max_steps.",
+                stacklevel=2,
+            )
+            return
+        if not (self._is_loaded and self._reached.epoch // epochs == epoch):
+            self._reached, self._is_loaded = Position(epoch * epochs), False
+        self._next = self._reached
 
     @property
     def sampler(self) -> "TorchLoader":

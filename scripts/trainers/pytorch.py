@@ -9,28 +9,27 @@ from torch import nn
 from readers import Dataset, open_dataset
 
 
-def small_classifier(data: Dataset) -> Any:
-    convolution, size, stride = (nn.Conv2d, 3, 2) if data.kind == "image" else (nn.Conv1d, 33, 4)
-    return nn.Sequential(
-        convolution(channels(data), 32, size, stride, size // 2),
-        nn.ReLU(),
-        convolution(32, 64, size, stride, size // 2),
-        nn.ReLU(),
-        nn.Flatten(2),
-        nn.AdaptiveMaxPool1d(1),
-        nn.Flatten(),
-        nn.Linear(64, len(data.classes)),
-    )
+class SmallClassifier(nn.Module):
+    def __init__(self, data: Dataset) -> None:
+        super().__init__()
+        self._log_mel = data.features.get("log_mel")
+        channels = self._log_mel["bins"] if self._log_mel else data.features[data.kind]["channels"]
+        layer, size, stride = (nn.Conv2d, 3, 2) if data.kind == "image" else (nn.Conv1d, 33, 4)
+        self.layers = nn.Sequential(
+            layer(channels, 32, size, stride, size // 2),
+            nn.ReLU(),
+            layer(32, 64, size, stride, size // 2),
+            nn.ReLU(),
+            nn.Flatten(2),
+            nn.AdaptiveMaxPool1d(1),
+            nn.Flatten(),
+            nn.Linear(64, len(data.classes)),
+        )
 
-
-def channels(data: Dataset) -> int:
-    log_mel = data.features.get("log_mel")
-    return log_mel["bins"] if log_mel else data.features[data.kind]["channels"]
-
-
-def channels_first(batch: Any) -> Any:
-    x = torch.as_tensor(batch)
-    return x[:, None] if x.ndim == 2 else x.movedim(-1, 1)
+    def forward(self, x: Any) -> Any:
+        if self._log_mel:  # [batch, frames, bins]
+            return self.layers(x.transpose(1, 2))
+        return self.layers(x[:, None] if x.ndim == 2 else x)  # Mono audio has no axis of channels.
 
 
 def main() -> None:
@@ -42,28 +41,22 @@ def main() -> None:
 
     data = open_dataset(args.dataset)
     torch.manual_seed(0)
-    model = small_classifier(data)
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    model = SmallClassifier(data).to(device)
     optimizer = torch.optim.Adam(model.parameters(), 3e-3)
-    weights = torch.tensor(list(data.class_weights("balanced").values()))
+    weights = torch.tensor(list(data.class_weights("balanced").values()), device=device)
 
-    # One way in: a DataLoader over `examples`. `collate` pads clips of different lengths.
-    examples = data.examples("train", supervised=True, normalize=True)
-    loader = torch.utils.data.DataLoader(
-        examples, args.batch_size, shuffle=True, num_workers=2, collate_fn=examples.collate
-    )
-    for epoch in range(args.epochs):
-        examples.set_epoch(epoch)
-        for x, y in loader:
+    options = {"supervised": True, "normalize": True, "device": device}
+    train = data.torch_loader("train", args.batch_size, **options)
+    for _ in range(args.epochs):
+        for x, y in train:
             optimizer.zero_grad()
-            logits = model(channels_first(x))
-            nn.functional.cross_entropy(logits, torch.as_tensor(y), weights).backward()
+            nn.functional.cross_entropy(model(x), y, weights).backward()
             optimizer.step()
 
-    # The other: `batches`, which needs no worker processes.
-    right = 0
     with torch.no_grad():
-        for x, y in data.batches("test", args.batch_size, supervised=True, normalize=True):
-            right += (model(channels_first(x)).argmax(1).numpy() == y).sum()
+        test = data.torch_loader("test", args.batch_size, **options)
+        right = sum((model(x).argmax(1) == y).sum().item() for x, y in test)
     print(f"test accuracy {right / data.num_examples('test'):.6f}")
 
 

@@ -21,8 +21,8 @@ from tests.building import quick_build
 from tests.files import COMMAND, ROOT, class_folders, environment, write_clip
 
 PAGES = {path.name: path for path in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
-# The cookbook has a test of its own, and so have the commands for clusters and stores.
-RUN_ELSEWHERE = {"cookbook.md"}
+# These have tests of their own, and so have the commands for clusters and stores.
+RUN_ELSEWHERE = {"cookbook.md", "pytorch.md"}
 
 
 def blocks(page, *languages):

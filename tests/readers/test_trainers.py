@@ -99,7 +99,7 @@ def test_two_workers_evaluate_as_one_device_does_and_each_writes_a_summary(tones
     assert counts == [10, 11]
 
 
-def test_pytorch_through_a_data_loader_with_workers(tones):
+def test_pytorch(tones):
     python = os.environ.get("SHARDWRIGHT_TORCH_PYTHON")
     if not python and not importlib.util.find_spec("torch"):
         pytest.skip("install torch, or point SHARDWRIGHT_TORCH_PYTHON at a Python that has it")

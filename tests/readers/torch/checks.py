@@ -5,8 +5,10 @@ import itertools
 import json
 import os
 import pickle
+import re
 import threading
 import time
+from pathlib import Path
 
 import lightning
 import numpy as np
@@ -48,15 +50,12 @@ def saved(loader):
 )
 def test_it_gives_what_batches_gives_epoch_after_epoch(name, options):
     loader = DATA[name].torch_loader("train", **options)
-    batches = DATA[name].batches("train", **options | FIRST)
+    batches = DATA[name].batches("train", channels_first=True, **options)
     for _ in range(1 if "start_step" in options else 2):
         found = list(itertools.islice(loader, 50))
         assert all(isinstance(value, torch.Tensor) for value in found[0].values())
         assert plain(found) == plain(itertools.islice(batches, 50))
         assert "start_step" in options or len(loader) == len(found)
-
-
-FIRST = {}
 
 
 def test_strings_stay_lists_and_masks_suit_cross_entropy():
@@ -66,6 +65,51 @@ def test_strings_stay_lists_and_masks_suit_cross_entropy():
     assert type(x["source"]) is list
     loss = torch.nn.functional.cross_entropy(torch.zeros(4, 3, 8, 6), mask, ignore_index=255)
     assert loss.item() == pytest.approx(np.log(3))
+
+
+def test_imagenet_images_are_nchw_and_scaled_as_torchvision_scales_them():
+    stored = next(iter(photos(4, image_size=(8, 6), channels_first=False)))["image"]
+    images = next(iter(photos(4, image_size=(8, 6), normalize="imagenet")))["image"]
+    mean, std = torch.tensor([0.485, 0.456, 0.406]), torch.tensor([0.229, 0.224, 0.225])
+    torch.testing.assert_close(images, ((stored / 255 - mean) / std).permute(0, 3, 1, 2))
+    assert images.is_contiguous()
+
+
+def test_boxes_and_masks_lie_on_their_objects():
+    """Each object is a rectangle in the colour of its class."""
+    colours = 255 * torch.tensor([[1, 0, 0], [0, 1, 0], [0, 0, 1], [1, 1, 0], [0, 1, 1], [1, 1, 1]])
+    found = 0
+    for batch in DATA["scenes"].torch_loader("train", 4, crop="pad", flip=True, image_size=96):
+        for row, n in (batch["box_labels"] >= 0).nonzero():
+            label, (x, y) = batch["box_labels"][row, n], batch["boxes"][row, n].view(2, 2).mean(0)
+            at = ..., int(y), int(x)
+            assert batch["image"][row][at].tolist() == colours[label].tolist()
+            assert (batch["mask"][row][at], batch["instances"][row, n][at]) == (label, True)
+            found += 1
+    assert found == 2 * sum(range(7))
+
+
+def test_a_pair_suits_pixel_shuffle():
+    """Each target is its input with every pixel repeated."""
+    options = {"supervised": True, "crop": "random", "flip": True, "image_size": (7, 8)}
+    ((x, y),) = DATA["pairs"].torch_loader("train", 4, **options)
+    assert torch.equal(torch.nn.functional.pixel_shuffle(x.repeat_interleave(4, dim=1), 2), y)
+
+
+def test_a_fold_in_batches_by_duration_resumes_on_more_ranks():
+    train, _ = DATA["clips"].fold(4, 0)
+
+    def loader(**options):
+        return train.torch_loader("train", batch_seconds=0.2, **options)
+
+    seen = [next(iter(first := loader()))]
+    ranks = [loader(host=(n, 3)) for n in range(3)]
+    for rank in ranks:
+        rank.load_state_dict(saved(first))
+    seen += itertools.chain.from_iterable(zip(*ranks, strict=True))
+    assert all(batch["audio"].numel() <= 0.2 * 16000 for batch in seen)
+    expected = [example["n"] for example in train.examples("train")]
+    assert sorted(n for batch in plain(seen) for n in batch["n"]) == sorted(expected)
 
 
 def test_tensors_that_are_kept_are_never_overwritten():
@@ -160,6 +204,20 @@ def test_tensors_go_to_the_device():
     assert next(iter(photos(device=torch.device("meta"))))["image"].is_meta
 
 
+def test_the_manuals_snippets_run(tmp_path, monkeypatch):
+    snippets = re.findall(r"```python\n(.*?)```", Path("docs/pytorch.md").read_text(), re.DOTALL)
+    (tmp_path / "out").symlink_to(DATA["photos"].root)
+    monkeypatch.chdir(tmp_path)
+    exec("\n".join(snippets), names := {})
+    assert names["images"].shape == next(iter(names["loader"]))["image"].shape == (12, 3, 224, 224)
+    (batch,) = DATA["scenes"].torch_loader("train", 14, crop="pad", image_size=64)
+    images, targets = names["for_torchvision"](batch)
+    assert [image.shape for image in images] == [(3, 64, 64)] * 14
+    # The last class has only crowds.
+    assert set(torch.cat([target["labels"] for target in targets]).tolist()) == {1, 2, 3, 4, 5}
+    assert all(target["boxes"].shape == (len(target["labels"]), 4) for target in targets)
+
+
 class Recorder(lightning.LightningModule):
     def __init__(self):
         super().__init__()
@@ -214,3 +272,11 @@ def test_lightning_resumes_from_each_of_its_checkpoints(saving, options, tmp_pat
     for checkpoint in checkpoints:
         step = int(checkpoint.stem.removeprefix("step="))
         assert fit(f"from {step}", checkpoint).trained == unbroken.trained[step:], step
+
+
+def test_lightning_with_an_endless_loader_is_warned_of():
+    trainer = lightning.Trainer(accelerator="cpu", max_steps=1, limit_val_batches=0, barebones=True)
+    model = Recorder()
+    model.train_dataloader = lambda: photos(epochs=None)
+    with pytest.warns(UserWarning, match="leave epochs out"):
+        trainer.fit(model)
