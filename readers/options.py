@@ -9,6 +9,7 @@ from typing import Any, get_args
 
 from .errors import OptionError, unknown
 from .format.boxes import BoxFormat
+from .format.features import MAX_CLIP_S
 from .validation import plain
 
 Names = str | Sequence[str]
@@ -42,6 +43,8 @@ class Options:
     box_format: str | None = None
     batch_seconds: float | None = None
     channels_first: bool = False
+    ops: Sequence[dict[str, Any]] | None = None
+    duration_s: float | None = None
 
 
 OPTION_NAMES = tuple(field.name for field in fields(Options))
@@ -108,6 +111,11 @@ def _check_together(options: Options) -> None:
         raise OptionError("balance and weights together correct the imbalance twice. Pass one.")
     if options.balance is not None and options.buckets:
         raise OptionError("buckets would sort the classes out of balanced batches. Pass one.")
+    if options.duration_s and (options.batch_seconds or options.buckets):
+        raise OptionError(
+            "duration_s gives all clips one length, so batch_seconds and buckets have none to "
+            "tell apart. Leave those out, and pass batch_size."
+        )
     if options.batch_seconds and (options.balance is not None or options.buckets):
         raise OptionError(
             "batch_seconds chooses each batch's clips by their length, so it cannot go with "
@@ -163,6 +171,25 @@ def _normalize(value: Any) -> Any:
     return value
 
 
+def _ops(value: Any) -> tuple[dict[str, Any], ...] | None:
+    """As plain values. The engine checks each operation."""
+    if value is None:
+        return None
+    if not (isinstance(value, list | tuple) and all(isinstance(op, Mapping) for op in value)):
+        raise OptionError(
+            f'ops should be a list of dicts, such as [{{"op": "noise", "p": 0.5}}], not {value!r}.'
+        )
+    return tuple(plain(value)) or None
+
+
+def _duration_s(value: Any) -> float | None:
+    if value is None:
+        return None
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) <= MAX_CLIP_S:
+        raise OptionError(f"duration_s should be 0 to {MAX_CLIP_S} seconds, not {value!r}.")
+    return float(value)
+
+
 def parse_options(given: Mapping[str, Any], allowed: Collection[str] = OPTION_NAMES) -> Options:
     for name in given:
         if name not in OPTION_NAMES:
@@ -189,6 +216,8 @@ def parse_options(given: Mapping[str, Any], allowed: Collection[str] = OPTION_NA
         image_size=_image_size(options.image_size),
         cache=_cache(options.cache),
         normalize=_normalize(options.normalize),
+        ops=_ops(options.ops),
+        duration_s=_duration_s(options.duration_s),
     )
     _check_together(options)
     return options

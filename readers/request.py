@@ -3,18 +3,20 @@
 import functools
 import warnings
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
+from .changes import MIX_NAMES, settle_audio, settle_crop_size, sources_of
 from .errors import DatasetError, OptionError
 from .format.features import Feature, feature_of, features_of
 from .format.identity import check_shards
-from .format.manifest import Manifest, SplitEntry, read_manifest
+from .format.manifest import Manifest, read_manifest, target_feature
 from .format.shards import Shard, list_shards, stat_shard
 from .format.transform import Fitted, normalized_by, transform_outputs
 from .io import Folder
+from .log_mel import LogMel
 from .metadata import Metadata
 from .options import (
     OPTION_NAMES,
@@ -46,6 +48,30 @@ class Request:
     """The feature that `buckets` pads."""
     members: np.ndarray | None = None
     """The numbers of a view's records among those of `shards`, unless it has them all."""
+    sources: dict[str, Feature] = field(default_factory=dict)
+    """The features that `ops` and `duration_s` take and change, as `features` has them."""
+
+    @property
+    def duration_frames(self) -> int | None:
+        return _duration_frames(self.manifest, self.options)
+
+    @property
+    def mixed_target(self) -> str | None:
+        """What `mixup` or `cutmix` blend beside the media."""
+        return target_feature(self.manifest) if _mixes(self.options) else None
+
+    @property
+    def follows_audio(self) -> bool:
+        """Whether `log_mel` is made anew where `augment` changes `audio`."""
+        is_stored = self.manifest["features"].get("log_mel", {}).get("type") == "log_mel"
+        own = Fitted.of(self.manifest).preprocessing_fn if self.options.normalize else ()
+        return is_stored and self.selection.wanted.difference(own) >= {"audio", "log_mel"}
+
+    def normalized(self, name: str) -> tuple[np.ndarray, np.ndarray] | None:
+        """The mean and the factor with which that media is delivered."""
+        fitted = Fitted.of(self.manifest)
+        is_scaled = self.options.normalize and name in fitted.normalization
+        return fitted.media_scaling(name) if is_scaled else None
 
     @property
     def examples(self) -> int:
@@ -113,15 +139,28 @@ class Request:
         return buckets if name == self.bucketed or is_alike else ()
 
 
+def _mixes(options: Options) -> bool:
+    return any(op.get("op") in MIX_NAMES for op in options.ops or ())
+
+
+def _duration_frames(manifest: Manifest, options: Options) -> int | None:
+    if not options.duration_s:
+        return None
+    return max(1, round(options.duration_s * manifest["features"]["audio"]["sample_rate_hz"]))
+
+
 def _fixed_lengths(
-    features: Mapping[str, Feature], kind: str, splits: list[SplitEntry]
+    features: Mapping[str, Feature], manifest: Manifest, splits: tuple[str, ...], options: Options
 ) -> dict[str, int | None]:
     lengths = {name: f.length for name, f in features.items() if f.form == "sequence"}
     # Some splits' media may have one length where the whole dataset's has not.
-    frames = {split.get("frames") for split in splits}
-    for name in lengths.keys() & {kind, "pair"}:
-        if features[name].is_packed and len(frames) == 1:
-            lengths[name] = lengths[name] or next(iter(frames))
+    frames = {manifest["splits"][name].get("frames") for name in splits}
+    cut = _duration_frames(manifest, options)
+    for name in [name for name in lengths if features[name].is_packed]:
+        if cut and name == "log_mel":
+            lengths[name] = LogMel.of(manifest["features"][name]).frame_count(cut)
+        elif cut or (name != "log_mel" and len(frames) == 1):
+            lengths[name] = cut or lengths[name] or next(iter(frames))
     return lengths
 
 
@@ -130,17 +169,15 @@ def _bucketed(
 ) -> str | None:
     if not options.buckets:
         return None
-    varying = [name for name, length in fixed_lengths.items() if length is None]
+    varying = [name for name in features if fixed_lengths.get(name, 0) is None]
     if not varying:
         raise OptionError("buckets groups examples by length, but nothing that is read varies.")
     return next((name for name in varying if features[name].is_packed), varying[0])
 
 
-def _settle_images(options: Options, manifest: Manifest) -> Options:
-    if "image" not in manifest["features"]:
-        for name in ("image_size", "crop", "flip"):
-            if getattr(options, name):
-                raise OptionError(f"{name} applies to images, and this dataset holds audio.")
+def _settle_media(options: Options, manifest: Manifest) -> Options:
+    is_audio = manifest["kind"] == "audio"
+    options = settle_audio(options) if is_audio else settle_crop_size(options, manifest)
     return settle_pictures(options, manifest)
 
 
@@ -198,7 +235,7 @@ def _doubts(
                 "stand-in (0, or NaN for a float that is not normalised). Rebuild without those "
                 "rows, or leave them out of the loss."
             )
-        elif kind == "label" and options.balance is None:
+        elif kind == "label" and options.balance is None and not _mixes(options):
             counted = [split for split in data._described(splits) if split.get("class_counts")]
             if gaps := sum(split["examples"] - sum(split["class_counts"]) for split in counted):
                 yield (
@@ -215,7 +252,7 @@ def make_request(
     order: str | None = None,
 ) -> Request:
     manifest, splits = data.manifest, data._split_names(split)
-    options = _settle_images(parse_options(given, allowed), manifest)
+    options = _settle_media(parse_options(given, allowed), manifest)
     manifest, members = normalized_by(manifest, options.normalize), _members(data, splits)
     options = replace(options, order=order or (options.order if members is None else "indexed"))
     if options.shuffle is None:
@@ -237,14 +274,16 @@ def make_request(
     stored = features_of(manifest["features"])
     features = {name: _as_read(stored[name], options) for name in selection.stored}
     check_flip(options, features)
-    lengths = _fixed_lengths(features, data.kind, [manifest["splits"][name] for name in splits])
+    sources = sources_of(manifest, options, set(features))
+    sources = {name: _as_read(feature, options) for name, feature in sources.items()}
+    lengths = _fixed_lengths(features | sources, manifest, splits, options)
     bucketed = _bucketed(options, features, lengths)
     shards = _checked(data, shards, options)
     for doubt in _doubts(data, splits, options, selection, bucketed):
         warnings.warn(doubt, stacklevel=4)
     shards = [shard for shard in shards if shard.examples]
     decoding = selection, features, lengths, bucketed
-    return Request(data._folder, manifest, splits, shards, options, *decoding, members)
+    return Request(data._folder, manifest, splits, shards, options, *decoding, members, sources)
 
 
 def settle_batch_size(batch_size: Any, given: Mapping[str, Any]) -> int | None:

@@ -120,6 +120,8 @@ def select(data: Metadata, splits: tuple[str, ...], options: Options) -> Selecti
         if options.augment and not needs.keys() >= set(picked):
             # The user's function is to make the others, from we cannot know what.
             picked = [name for name in picked if name in needs] + ([] if names else default)
+        if options.augment and "log_mel" in picked and data.kind == "audio" and not names:
+            picked.append("audio")  # If the function changes it, the log-mel follows.
         names += picked
     for name in names:
         if name not in needs:
@@ -164,6 +166,8 @@ def weigh(
     elif name == "pair":
         weight = xp.ones_like(take(batch[name], 0, axis=channel_axis), dtype=np.float32)
         axes = len(weight.shape) - 1
+    elif name == "label" and len(batch[name].shape) == 2:  # Mixed.
+        weight, axes = (batch[name] @ table[1:, None])[:, 0], 0
     elif name == "mask":
         weight, axes = take(table, batch[name]), 2
     else:

@@ -1,17 +1,19 @@
 """Reads `augment.ops`, and hands them what only a build has: its folders and the user's code."""
 
+from dataclasses import replace
 from functools import partial
 
 import xxhash
 
 from beam_jobs.augment.sound_folder import SoundFolder
-from beam_jobs.augment.user_op import UserOp
 from beam_jobs.errors import UsageError
 from beam_jobs.model import Kind, Notice
 from beam_jobs.recipe import Recipe
 from beam_jobs.recipe.keypoints import can_mirror
-from readers.ops.op import Settings
-from readers.ops.table import Step, read_ops
+from beam_jobs.recipe.user_code import hash_module, load_function
+from readers.ops.op import Op, Settings
+from readers.ops.table import Step, Table, read_ops
+from readers.ops.user_op import UserOp
 from readers.validation import Invalid
 
 _last_read: tuple[Recipe, Kind, tuple[Step, ...]] | None = None
@@ -31,7 +33,7 @@ def check_ops(recipe: Recipe, kind: Kind | None) -> list[Notice]:
     _last_read = None  # A folder may have changed since an earlier build in this process.
     notices = []
     for step in _read(recipe, kind):
-        if kind and isinstance(sounds := _outside(step), SoundFolder):
+        if kind and (sounds := _sounds(step)):
             sounds.try_smallest()
         if warning := step.op.warning(_settings(recipe)):
             notices.append(Notice("warning", "augment", f"{step.name} ({step.key}) {warning}"))
@@ -40,7 +42,7 @@ def check_ops(recipe: Recipe, kind: Kind | None) -> list[Notice]:
 
 def ops_fingerprint(recipe: Recipe) -> str:
     """Changes when a folder of sounds or the module of a user's operation does."""
-    prints = [part.fingerprint() if part else "" for part in map(_outside, _read(recipe, None))]
+    prints = map(_fingerprint, _read(recipe, None))
     return xxhash.xxh3_128_hexdigest(",".join(prints).encode())
 
 
@@ -54,12 +56,18 @@ def read_steps(recipe: Recipe, kind: Kind) -> tuple[Step, ...]:
 
 
 def _read(recipe: Recipe, kind: Kind | None) -> tuple[Step, ...]:
-    settings, read_own = _settings(recipe), partial(UserOp.read, recipe)
+    settings, read_own = _settings(recipe), partial(_read_own, recipe)
     try:
         kind = kind or recipe.source.kind
         return read_ops(recipe.augment.ops, "augment.ops", kind, settings, read_own)
     except Invalid as error:
         raise UsageError(f"Recipe key {error}") from None
+
+
+def _read_own(recipe: Recipe, name: str, table: Table, kind: str, key: str) -> Op:
+    function = load_function(name, f"{key}.op", recipe)
+    op = UserOp.read(function, _settings(recipe), name, table, kind, key)
+    return replace(op, seeds_globals=True)
 
 
 def _settings(recipe: Recipe) -> Settings:
@@ -75,9 +83,19 @@ def _settings(recipe: Recipe) -> Settings:
         image_dtype=recipe.image.dtype,
         has_boxes=bool(recipe.columns.boxes),
         can_mirror=can_mirror(recipe.boxes),
+        has_events=bool(recipe.columns.events),
+        has_pair=bool(recipe.columns.pair),
     )
 
 
-def _outside(step: Step) -> SoundFolder | UserOp | None:
-    """What the operation reads from outside the recipe."""
-    return step.op if isinstance(step.op, UserOp) else getattr(step.op, "_sounds", None) or None
+def _sounds(step: Step) -> SoundFolder | None:
+    return getattr(step.op, "_sounds", None) or None
+
+
+def _fingerprint(step: Step) -> str:
+    """Of what the operation reads from outside the recipe."""
+    if isinstance(step.op, UserOp):
+        # The module that is named, and the one that defines the function, if another.
+        modules = step.name.partition(":")[0], getattr(step.op.function, "__module__", None)
+        return ",".join(hash_module(name) for name in modules if name)
+    return sounds.fingerprint() if (sounds := _sounds(step)) else ""

@@ -3,6 +3,8 @@
 import re
 from typing import Literal
 
+from readers.media import AUDIO_EXTENSIONS
+
 FileKind = Literal["audio", "image", "archive"]
 HEAD_BYTES = 4096
 NPY_START = b"\x93NUMPY"
@@ -13,8 +15,7 @@ _FORMATS: dict[FileKind, str] = {
     "archive": "zip tar gzip bzip2 xz zstd 7z rar",
 }
 _EXTENSIONS: dict[FileKind, str] = {
-    "audio": "wav wave rf64 bwf w64 aif aiff aifc sph au caf flac ogg oga opus mp2 mp3 aac m4a m4b "
-    "weba webm mka amr wma",
+    "audio": AUDIO_EXTENSIONS,
     "image": "jpg jpeg jpe jfif mpo png apng bmp dib gif tif tiff webp avif heic heif hif "
     "pnm pbm pgm ppm jp2 jxl",
     "archive": "zip tar gz tgz bz2 tbz2 xz txz zst 7z rar",

@@ -19,6 +19,8 @@ from ..order.picks import Picks
 from ..order.schedule import FOR_EVER
 from ..request import make_request, settle_batch_size, warn_of_idle_hosts
 from ..selection import deliver, weigh
+from .augment import augment_of
+from .changes.draws import Occasion
 from .indexed import open_indexed
 from .remote import Fetch
 from .transform import ArrayTransform
@@ -65,16 +67,17 @@ class Maker:
         self.engine, self.schedule, self._budget = open_indexed(data, request, self.batch_size)
         normalize = request.options.normalize
         self._transform = ArrayTransform(request.folder, request.manifest) if normalize else None
+        self._augment = augment_of(request)
 
     def _make(self, picks: Picks, fetch: Fetch | None) -> Any:
         request, options = self.request, self.request.options
         draws = picks.draws("crop", options.seed, DRAWS) if request.is_cropped else None
-        batch = self.engine.arrays(fetch or picks.numbers, draws)
+        batch = self.engine.arrays(fetch or picks.numbers, draws, Occasion.of(picks, options))
         if request.selection.padded:
             batch["valid"] = np.arange(len(picks.numbers)) < picks.valid
         batch = weigh(np, np.take, request.selection, batch, 1 if request.planar else -1)
         seed = np.array([derive_key("augment", options.seed, picks.host), picks.step])
-        return deliver(request.selection, batch, self._transform, options.augment, seed)
+        return deliver(request.selection, batch, self._transform, self._augment, seed)
 
     def made_ahead(
         self,

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import xxhash
 
+from ..errors import OptionError
 from ..metadata import Metadata
 from ..ops.crops import DRAWS
 from ..options import Names, whole_number
@@ -15,6 +16,7 @@ from ..order.budget import EngineBudget
 from ..order.permutation import derive_key, uniform_draws
 from ..request import make_request
 from ..selection import deliver, weigh
+from .changes.draws import Occasion
 from .collate import Collate, without_padding
 from .engine import Engine
 from .indexed import clip_lengths
@@ -25,6 +27,7 @@ from .visits import Visits
 _OPTIONS = (
     *("seed", "weights", "features", "supervised"),
     *("image_size", "crop", "flip", "normalize", "cache", "box_format", "channels_first"),
+    *("ops", "duration_s"),
 )
 
 
@@ -37,18 +40,24 @@ class Examples:
     """Examples in stored order. It holds no open shard, so it can be forked and pickled.
 
     `[i]` always gives the same, as Grain needs. PyTorch's loader gets that the first time, and
-    then new random crops whenever it comes back to `i`.
+    then new random draws whenever it comes back to `i`.
     """
 
     collate = Collate()
 
     def __init__(self, data: Metadata, split: Names, options: Mapping[str, Any]) -> None:
         self._request = request = make_request(data, split, options, _OPTIONS, order="indexed")
+        if request.mixed_target:
+            raise OptionError(
+                "mixup and cutmix blend the examples of a batch, and this gives them one by one. "
+                "Use batches or torch_loader."
+            )
         self._engine = Engine(data, request, EngineBudget())
         normalize = request.options.normalize
         self._transform = ArrayTransform(request.folder, request.manifest) if normalize else None
         self._data, self.collate = data, Collate(request)
-        is_random = request.options.flip or str(request.options.crop).startswith("random")
+        settled = request.options
+        is_random = settled.flip or settled.ops or str(settled.crop).startswith("random")
         self._visits = Visits(request.examples if is_random else 0)
 
     def __repr__(self) -> str:
@@ -76,11 +85,13 @@ class Examples:
 
     @property
     def lengths(self) -> np.ndarray:
-        """Each clip's number of samples."""
+        """Each clip's number of samples, before any of `ops` changes it."""
+        if frames := self._request.duration_frames:
+            return np.full(len(self), frames)
         return clip_lengths(self._data, self._request.splits, "lengths")
 
     def set_epoch(self, epoch: int) -> None:
-        """Random crops and flips follow from the seed, this epoch and the example's position."""
+        """All that is random follows from the seed, this epoch and the example."""
         self._visits.begin(whole_number("epoch", epoch, 0))
 
     def __getitem__(self, position: int) -> Any:
@@ -96,13 +107,13 @@ class Examples:
         if not -len(self) <= position < len(self):
             raise IndexError(f"There is no example {position:,} among {len(self):,}.")
         positions, draws = np.array([position % len(self)]), None
+        epoch, earlier = self._visits.epoch, self._visits.count(positions[0]) if is_counted else 0
         if request.is_cropped:
-            key = derive_key("example", request.options.seed, self._visits.epoch)
-            if is_counted and (earlier := self._visits.count(positions[0])):
-                key = derive_key(key, earlier)
-            draws = uniform_draws(key, positions, DRAWS)
+            key = derive_key("example", request.options.seed, epoch)
+            draws = uniform_draws(derive_key(key, earlier) if earlier else key, positions, DRAWS)
         numbers = positions if request.members is None else request.members[positions]
-        batch = without_padding(request, self._engine.arrays(numbers, draws))
+        batch = self._engine.arrays(numbers, draws, Occasion(epoch, 1, earlier))
+        batch = without_padding(request, batch)
         batch = weigh(np, np.take, request.selection, batch)
         return _first(deliver(request.selection, batch, self._transform, None, None))
 

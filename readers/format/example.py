@@ -59,9 +59,13 @@ def bytes_list_entry(name: str, values: Iterable[bytes]) -> bytes:
     return _field_header(_FIRST, len(entry)) + entry
 
 
-def ints_entry(name: str, values: Iterable[int]) -> bytes:
+def packed_ints(values: Iterable[int]) -> bytes:
     """Values are int64; those from 2**63 to 2**64 - 1 read back as negative."""
-    packed = b"".join([_varint(int(value) & 0xFFFFFFFFFFFFFFFF) for value in values])
+    return b"".join([_varint(int(value) & 0xFFFFFFFFFFFFFFFF) for value in values])
+
+
+def ints_entry(name: str, values: Iterable[int]) -> bytes:
+    packed = packed_ints(values)
     return _entry_header(name, _INT_LIST, len(packed) or None) + packed
 
 

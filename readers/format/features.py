@@ -14,6 +14,7 @@ from annotated_types import Interval, Len
 
 from ..validation import Invalid
 
+MAX_CLIP_S = 1800
 Count = Annotated[int, Interval(ge=0, le=2**62)]
 Length = Annotated[int, Interval(ge=0, lt=2**31)]
 Size = Annotated[list[Annotated[int, Interval(ge=1, lt=2**31)]], Len(2, 2)]

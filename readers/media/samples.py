@@ -5,10 +5,10 @@ import math
 import numpy as np
 
 from ..errors import Rejected
+from ..format.features import MAX_CLIP_S as MAX_CLIP_S
 
 FULL_SCALE = 32768
 CANCELLED_SHARE = 0.1
-MAX_CLIP_S = 1800
 MAX_CHANNELS = 256
 MIN_RATE_HZ = 50
 MAX_RATE_HZ = 2_000_000

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..validation import Invalid, between
 from .clip import Clip, power
-from .libraries import fft
+from .libraries import Library, fft
 from .op import Op, Probability, Range, Rng, Settings, WholeRange, draw, draw_whole, pick
 from .sounds import FolderOp
 
@@ -52,6 +52,9 @@ class TimeMask(Op):
 class Noise(Op):
     snr_db: Decibels = (10, 30)
     color: Literal["white", "pink"] = "white"
+
+    def libraries(self) -> tuple[Library, ...]:
+        return (fft,) if self.color == "pink" else ()
 
     def __call__(self, clip: Clip, rng: Rng) -> Clip:
         snr_db = draw(self.snr_db, rng)

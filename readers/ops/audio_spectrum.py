@@ -30,6 +30,7 @@ class Filter(Op):
     high_hz: Hertz = None
     order: Annotated[WholeRange, between(1, 12)] = 4
     _edges_hz: tuple[Range, ...] = ()
+    needs = (fft,)
 
     def resolve(self, settings: Settings, key: str) -> Self:
         rate_hz, defaults = settings.sample_rate_hz, _EDGES[self.type]
@@ -73,6 +74,7 @@ class Reverb(FolderOp):
     rt60_s: Annotated[Range | None, between(0.01, 20)] = None
     wet: Annotated[Range, between(0, 1)] = 1.0
     alternatives = ("folder", "rt60_s")
+    needs = (fft,)
 
     def __call__(self, clip: Clip, rng: Rng) -> Clip:
         wet = draw(self.wet, rng)

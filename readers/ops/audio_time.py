@@ -6,6 +6,7 @@ from typing import Annotated
 from ..validation import between
 from .audio_level import draw_frames
 from .clip import Clip, TimeMap
+from .libraries import soxr
 from .op import Op, Range, Rng, draw
 
 Rate = Annotated[Range, between(0.25, 4)]
@@ -23,6 +24,7 @@ class Shift(Op):
 
 class Speed(Op):
     rate: Rate = (0.9, 1.1)
+    needs = (soxr,)
 
     def __call__(self, clip: Clip, rng: Rng) -> Clip:
         return clip.moved(TimeMap(rate=draw(self.rate, rng)))
@@ -37,6 +39,7 @@ class TimeStretch(Op):
 
 class PitchShift(Op):
     semitones: Annotated[Range, between(-24, 24)] = (-2, 2)
+    needs = (soxr,)
 
     def __call__(self, clip: Clip, rng: Rng) -> Clip:
         ratio = 2 ** (draw(self.semitones, rng) / 12)

@@ -131,7 +131,7 @@ def placed(samples: np.ndarray, frames: int, delay: int = 0) -> np.ndarray:
     kept = samples[max(-delay, 0) : max(frames - delay, 0)]
     if len(kept) == frames:
         return kept
-    padded = np.zeros((frames, samples.shape[1]), np.float32)
+    padded = np.zeros((frames, samples.shape[1]), samples.dtype)
     padded[max(delay, 0) :][: len(kept)] = kept
     return padded
 

@@ -20,7 +20,7 @@ _LUMA = np.array([0.299, 0.587, 0.114])
 _IDENTITY = np.eye(3)
 _ABOUT_GREY = np.array([[0, -1, 1], [1, 0, -1], [-1, 1, 0]]) / math.sqrt(3)
 """The cross product with the unit vector along the greys."""
-_NORMAL_UNIT = 4096
+NORMAL_UNIT = 4096
 
 
 class ColorJitter(Op):
@@ -29,6 +29,7 @@ class ColorJitter(Op):
     saturation: Factor = None
     hue_degrees: Annotated[Range | None, between(-180, 180)] = None
     needs_8_bits = True
+    needs = (cv2,)
 
     def resolve(self, settings: Settings, key: str) -> Self:
         if (self.brightness, self.contrast, self.saturation, self.hue_degrees) != (None,) * 4:
@@ -60,6 +61,7 @@ class ColorJitter(Op):
 class Grayscale(Op):
     p: Probability = 0.5
     needs_8_bits = True
+    needs = (cv2,)
 
     def warning(self, settings: Settings) -> str | None:
         if settings.image_channels == 1:
@@ -75,6 +77,7 @@ class Grayscale(Op):
 
 class Blur(Op):
     sigma_px: Annotated[Range, between(0, 100)] = (0.3, 1.5)
+    needs = (cv2,)
 
     def __call__(self, picture: Picture, rng: Rng) -> Picture:
         sigma_px = draw(self.sigma_px, rng)
@@ -87,19 +90,21 @@ class Blur(Op):
 class Noise(Op):
     sigma_levels: Annotated[Range, between(0, 255)] = (2, 12)
     needs_8_bits = True
+    needs = (cv2,)
 
     def __call__(self, picture: Picture, rng: Rng) -> Picture:
-        weight = draw(self.sigma_levels, rng) / _NORMAL_UNIT
+        weight = draw(self.sigma_levels, rng) / NORMAL_UNIT
         pixels = picture.pixels
         # Sixteen random bits and a table make a normal number several times faster than NumPy does.
         bits = rng.bit_generator.random_raw(pixels.size // 4 + 1).view(np.uint16)[: pixels.size]
-        noise = _normal_quantiles().take(bits, mode="wrap").reshape(pixels.shape)
+        noise = normal_quantiles().take(bits, mode="wrap").reshape(pixels.shape)
         return picture.with_pixels(cv2.addWeighted(pixels, 1, noise, weight, 0, dtype=cv2.CV_8U))
 
 
 class Jpeg(Op):
     quality: Annotated[WholeRange, between(1, 100)] = (30, 90)
     needs_8_bits = True
+    needs = (cv2,)
 
     def __call__(self, picture: Picture, rng: Rng) -> Picture:
         options = [cv2.IMWRITE_JPEG_QUALITY, draw_whole(self.quality, rng)]
@@ -157,7 +162,7 @@ def adjust(
 
 
 @functools.cache
-def _normal_quantiles() -> np.ndarray:
+def normal_quantiles() -> np.ndarray:
     """65,536 equally likely values of the standard normal distribution, in fixed point."""
-    inverse = statistics.NormalDist(sigma=_NORMAL_UNIT).inv_cdf
+    inverse = statistics.NormalDist(sigma=NORMAL_UNIT).inv_cdf
     return np.rint([inverse((i + 0.5) / 65536) for i in range(65536)]).astype(np.int16)

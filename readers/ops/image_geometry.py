@@ -8,6 +8,7 @@ from typing import Annotated, Literal, Self
 import numpy as np
 
 from ..validation import Invalid, between, ends
+from .libraries import cv2
 from .maps import Crop, Warp
 from .op import Op, Probability, Range, Rng, Settings, draw, draw_whole
 from .picture import Fill, Picture
@@ -23,6 +24,7 @@ class Uncovering(Op):
     """An operation that can bring into view what lies beyond the image."""
 
     fill: Fill = None
+    needs = (cv2,)
 
     def resolve(self, settings: Settings, key: str) -> Self:
         if self.fill == "reflect" and settings.has_boxes:
@@ -74,6 +76,7 @@ class RandomResizedCrop(Op):
     area: Annotated[Range, between(0.001, 1)] = (0.3, 1.0)
     aspect_ratio: Annotated[Range | None, between(0.01, 100)] = None
     sets_size = True
+    needs = (cv2,)
 
     def resolve(self, settings: Settings, key: str) -> Self:
         height, width = size_px = _crop_size(self.size_px, settings)
@@ -101,6 +104,7 @@ class RandomResizedCrop(Op):
 class Flip(Op):
     direction: Literal["horizontal", "vertical"] = "horizontal"
     p: Probability = 0.5
+    needs = (cv2,)
 
     def resolve(self, settings: Settings, key: str) -> Self:
         if not settings.can_mirror:

@@ -7,6 +7,7 @@ from typing import Annotated, Any, ClassVar, Self, TypeVar, dataclass_transform
 import numpy as np
 
 from ..validation import Limit, between, ends
+from .libraries import Library
 
 T = TypeVar("T")
 Rng = np.random.Generator
@@ -36,6 +37,8 @@ class Settings:
     has_boxes: bool = False
     can_mirror: bool = True
     """False where there are keypoints, and nothing says which change places."""
+    has_events: bool = False
+    has_pair: bool = False
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True)
@@ -55,6 +58,7 @@ class Op:
     """It acts after all others, on the log-mel of their result: [frames, bins]."""
     needs_8_bits: ClassVar[bool] = False
     """It knows only grey or RGB, from 0 to 255."""
+    needs: ClassVar[tuple[Library, ...]] = ()
 
     def __init_subclass__(cls) -> None:
         dataclass(frozen=True, kw_only=True)(cls)
@@ -69,6 +73,14 @@ class Op:
     def warning(self, settings: Settings) -> str | None:
         """What is allowed about these parameters but is probably not meant."""
         return None
+
+    def libraries(self) -> tuple[Library, ...]:
+        """Those outside the base install that it may call, with these parameters."""
+        return self.needs
+
+    def locate(self, error: BaseException) -> str:
+        """Words for where `error` was raised, if that is in the user's code."""
+        return ""
 
     def __call__(self, example: Any, rng: Rng) -> Any:
         raise NotImplementedError

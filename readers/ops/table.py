@@ -6,10 +6,14 @@ from typing import Any
 
 from ..validation import Invalid, WrongSetting, field_types, read_settings, show, suggest
 from . import audio_level, audio_spectrum, audio_time, image_color, image_geometry
-from .op import Op, Settings
+from .mixes import MIXES
+from .op import BadResult, Op, Rng, Settings
 from .rand_augment import RandAugment
 
-OPS: dict[str, dict[str, type[Op]]] = {
+Tables = dict[str, dict[str, type[Op]]]
+"""For each kind of media, operations by name."""
+
+OPS: Tables = {
     "audio": {
         "gain": audio_level.Gain,
         "shift": audio_time.Shift,
@@ -56,9 +60,18 @@ class Step:
 
 
 def read_ops(
-    tables: Sequence[Table], key: str, kind: str | None, settings: Settings, read_own: ReadOwn
+    tables: Sequence[Table],
+    key: str,
+    kind: str | None,
+    settings: Settings,
+    read_own: ReadOwn,
+    more: Tables | None = None,
 ) -> tuple[Step, ...]:
-    """With no `kind`, the operations must all suit one. Raises `Invalid`, starting with `key`."""
+    """With no `kind`, the operations must all suit one. Raises `Invalid`, starting with `key`.
+
+    `more` are known beside `OPS`.
+    """
+    known = {k: ops | (more[k] if more else {}) for k, ops in OPS.items()}
 
     def read(of_kind: str) -> Iterator[Step]:
         for index, table in enumerate(tables):
@@ -71,16 +84,16 @@ def read_ops(
             parameters = {k: v for k, v in table.items() if k != "op"}
             if ":" in name:
                 op = read_own(name, parameters, of_kind, place)
-            elif name in OPS[of_kind]:
-                op = read_op(OPS[of_kind][name], name, parameters, place).resolve(settings, place)
+            elif cls := known[of_kind].get(name):
+                op = read_op(cls, name, parameters, place).resolve(settings, place)
                 if op.needs_8_bits and settings.image_dtype != "uint8":
-                    others = [n for n, cls in OPS[of_kind].items() if not cls.needs_8_bits]
+                    others = [n for n, c in known[of_kind].items() if not c.needs_8_bits]
                     raise Invalid(
                         f"{place}: {name} needs 8-bit colour, and image.dtype is "
                         f'"{settings.image_dtype}". Remove it. These suit: {", ".join(others)}.'
                     )
             else:
-                raise Invalid(f"{place}: {_not_an_op(name, of_kind, known=bool(kind))}")
+                raise Invalid(f"{place}: {_not_an_op(name, of_kind, known, bool(kind))}")
             yield Step(place, name, op)
 
     errors = []
@@ -111,20 +124,53 @@ def read_op(cls: type[Op], name: str, table: Table, key: str) -> Op:
     return op
 
 
+def apply_steps(
+    steps: Sequence[Step],
+    media: Any,
+    rng: Rng,
+    failure: Callable[[Step, BaseException], BaseException],
+    model: Any = None,
+) -> Any:
+    """Each result gets the size of `model`, if any. Returns `media` itself if no step comes up.
+
+    `failure` makes what is raised in place of an operation's error.
+    """
+    for step in steps:
+        if rng.random() >= step.op.p:
+            continue
+        try:
+            media = step.op(media, rng)
+            media = media.sized_as(model) if model else media
+        except (Exception, SystemExit) as error:
+            if (raised := failure(step, error)) is error:
+                raise
+            raise raised from error
+    return media
+
+
+def explain(step: Step, error: BaseException) -> str:
+    """What follows the word "failed"."""
+    if isinstance(error, BadResult):
+        return f": {error}"
+    return f"{step.op.locate(error)} ({type(error).__name__}: {str(error).strip()})"
+
+
 def _fit(tables: Sequence[Table], kind: str) -> int:
     """How many of the operations' words belong to this kind, so that errors speak of that one."""
     named = ((table, OPS[kind].get(str(table.get("op")))) for table in tables)
     return sum(1 + len(table.keys() & field_types(cls).keys()) for table, cls in named if cls)
 
 
-def _not_an_op(name: str, kind: str, known: bool) -> str:
-    kinds = [kind] if known else list(OPS)
-    listing = " ".join(f"For {_PLURAL[k]} there are {', '.join(OPS[k])}." for k in kinds)
-    for other in OPS:
-        if name in OPS[other]:
+def _not_an_op(name: str, kind: str, ops: Tables, known: bool) -> str:
+    if name in MIXES["image"].keys() - ops["image"].keys():
+        return f"{name} blends the examples of a batch. Give it to the reader, in the option ops."
+    kinds = [kind] if known else list(ops)
+    listing = " ".join(f"For {_PLURAL[k]} there are {', '.join(ops[k])}." for k in kinds)
+    for other in ops:
+        if name in ops[other]:
             clash = "this dataset holds" if known else "the other operations are for"
             return f"{name} is for {_PLURAL[other]}, but {clash} {_PLURAL[kind]}. {listing}"
-    guess = suggest(name, [op for k in kinds for op in OPS[k]])
+    guess = suggest(name, [op for k in kinds for op in ops[k]])
     return (
         f"there is no operation {show(name)}.{guess} {listing} "
         'Your own is named "my_module:my_function".'

@@ -72,7 +72,19 @@ def _delivered_bytes(request: Request, record_bytes: int) -> int:
     if any(feature.form == "sequence" and feature.is_packed for feature in features.values()):
         # Two-byte values become float32, padded to the longest in the batch.
         total += 2 * (record_bytes if options.buckets else longest)
+        if frames := request.duration_frames:
+            tracks = [f for name, f in request.sources.items() if name in ("audio", "pair")]
+            total = max(total, 4 * frames * sum(track.channels for track in tracks))
     return total
+
+
+def _changed_bytes(request: Request, record_bytes: int) -> int:
+    """Of one example after `ops`, until its batch is filled."""
+    if image := request.sources.get("image"):
+        pictures = [f for f in request.sources.values() if f.form == "picture"]
+        pixels = image.max_pixels or math.prod(request.image_size)
+        return sum(f.scaled(f.scaled(pixels)) * f.frame_bytes for f in pictures)
+    return record_bytes if request.sources else 0
 
 
 def plan_budget(request: Request, batch_size: int) -> Budget:
@@ -96,6 +108,7 @@ def plan_budget(request: Request, batch_size: int) -> Budget:
         record_bytes = max(record_bytes, delivered)
     # A batch in the making holds its records, their parsed copy, and its output twice over.
     making, made = batch_size * 2 * (record_bytes + delivered), batch_size * delivered
+    making += batch_size * _changed_bytes(request, record_bytes)
     parallel = max(1, min(usable_cores() + 1, int(_BATCH_SHARE * memory / (making + made))))
     prefetch = int((_BATCH_SHARE * memory - parallel * making) / made)
     return Budget(
@@ -117,6 +130,7 @@ def plan_engine(request: Request, batch_size: int) -> EngineBudget:
     record_bytes = _record_bytes(request)
     made = batch_size * _delivered_bytes(request, record_bytes)
     read = max(batch_size * record_bytes, made if options.cache and request.pictures else 0)
+    read += batch_size * _changed_bytes(request, record_bytes)
     fetches = request.folder.is_remote and not options.cache
     # The trainer still holds its last batch when it takes the next.
     room = memory * (0.5 if fetches else 1) - 2 * made

@@ -4,17 +4,13 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from ..errors import OptionError, unknown
 from ..format.features import features_of
-from ..media.samples import MAX_CLIP_S
 from ..options import Options, parse_options
 from ..pictures import grid_px, settle_pictures
 
 _RECIPE_KEYS = "short_side_px", "size_px", "fit", "encoding", "quality", "range"
 _CROPS = "center", "none", "pad"
-_NUMBERS = int, float, np.integer, np.floating
 
 
 @dataclass(frozen=True)
@@ -61,12 +57,7 @@ def check_options(kind: str, given: Mapping[str, Any], allowed: Collection[str])
         if name == "duration_s" and value is not None:
             if kind == "image":
                 raise OptionError("duration_s applies to audio, and this dataset holds images.")
-            if (
-                isinstance(value, bool)
-                or not isinstance(value, _NUMBERS)
-                or not 0 < value <= MAX_CLIP_S
-            ):
-                raise OptionError(f"duration_s should be 0 to {MAX_CLIP_S} seconds, not {value!r}.")
+            parse_options({name: value})
         elif name == "image_size" and value is not None:
             if kind == "audio":
                 raise OptionError("image_size applies to images, and this dataset holds audio.")

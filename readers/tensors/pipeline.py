@@ -5,15 +5,17 @@ from typing import Any
 
 import tensorflow as tf
 
+from ..cores import usable_cores
 from ..errors import OptionError
 from ..metadata import Metadata
 from ..ops.crops import DRAWS
 from ..options import Names, count_steps
-from ..order.budget import plan_budget
+from ..order.budget import Budget, EngineBudget, plan_budget
 from ..order.permutation import derive_key
 from ..order.schedule import FOR_EVER
 from ..request import Request, make_request, settle_batch_size, warn_of_idle_hosts
 from ..selection import deliver, weigh
+from .augment import augment_of
 from .callbacks import numpy_function
 from .decode import decode_batch
 from .interleave import Interleave
@@ -40,8 +42,7 @@ class _Maker:
         if options.normalize:
             done = request.media_scaling
             self._transform = TensorTransform(request.folder, request.manifest, done)
-        # The user's function may branch on tensors, which takes AutoGraph.
-        self._augment = options.augment and tf.function(options.augment)
+        self._augment = augment_of(request)
         is_full = options.remainder != "keep" or options.balance is not None
         self.count = batch_size if is_full else None
 
@@ -82,7 +83,7 @@ def _indexed(
     maker, indexed = _Maker(request, batch_size), Indexed(data, request, batch_size)
 
     def make(step: Any, ticket: Any) -> Any:
-        decoded = indexed.decode(step, ticket, maker.count, lambda n: maker.draws(step, n))
+        decoded = indexed.decode([step, ticket], maker.count, lambda n: maker.draws(step, n))
         return maker.finish(step, *decoded)
 
     numbered = _numbered(request, request.options.start_step, steps, indexed.steps)
@@ -90,8 +91,22 @@ def _indexed(
     return numbered.map(make, parallel, True), indexed.budget.batches_ahead - parallel
 
 
+def _engine_for_changes(request: Request, budget: Budget) -> Any:
+    """A pure graph cannot run `ops` or `duration_s`."""
+    if not (request.options.ops or request.options.duration_s):
+        return None
+    from ..arrays.decoder import Decoder
+    from .engine import Streamed
+
+    parallel = budget.parallel_batches
+    threads, ahead = -(-usable_cores() // parallel), parallel + budget.prefetch_batches
+    decoder = Decoder(request, EngineBudget(parallel, threads, ahead))  # Checks the operations.
+    return Streamed(request, decoder) if request.sources else None
+
+
 def _interleaved(data: Metadata, request: Request, batch_size: int, steps: int) -> tuple[Any, int]:
     maker, budget, cache = _Maker(request, batch_size), plan_budget(request, batch_size), None
+    engine = _engine_for_changes(request, budget)
     if request.options.cache and steps:
         from ..arrays.engine import open_source
 
@@ -101,6 +116,10 @@ def _interleaved(data: Metadata, request: Request, batch_size: int, steps: int) 
         if cache:
             records = numpy_function(cache.read_bytes, [records], tf.string)
         records = tf.ensure_shape(records, [maker.count])
+        if engine:
+            arguments = [step // max(steps, 1), records, valid]
+            decoded = engine.decode(arguments, maker.count, lambda n: maker.draws(step, n))
+            return maker.finish(step, *decoded)
         draws = maker.draws(step, tf.size(records)) if request.is_cropped else None
         return maker.finish(step, decode_batch(request, records, draws), valid)
 

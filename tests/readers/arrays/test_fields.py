@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from readers.arrays import fields
 from readers.arrays.columns import Spans
 from readers.arrays.compiled import address_of, memory_at
-from readers.arrays.engine import _keys
+from readers.arrays.decoder import _keys
 from readers.format.features import plain_feature
 
 KEYS = _keys({"n": plain_feature("list[int]"), "nż": plain_feature("string")})

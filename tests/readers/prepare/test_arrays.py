@@ -81,7 +81,7 @@ numpy.save("{tmp_path}/made.npy", data.prepare("{tmp_path}/new.wav")["audio"])
 data.prepare("{tmp_path}/new.aiff")
 """
     done = subprocess.run([sys.executable, "-c", script], cwd=ROOT, capture_output=True, text=True)
-    assert "needs soundfile" in done.stderr and "shardwright[beam]" in done.stderr
+    assert "needs soundfile" in done.stderr and "shardwright[ops]" in done.stderr
     expected = stored(data)[2][0]["audio"]
     np.testing.assert_allclose(np.load(tmp_path / "made.npy"), expected, atol=2e-4)
 

@@ -5,12 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from beam_jobs.recipe import Recipe
-from readers.ops.clip import Clip, events_within
-from readers.ops.maps import Crop
-from readers.ops.op import BadResult
-from readers.ops.picture import Picture
-from readers.ops.picture_objects import Objects
+from .clip import Clip, events_within
+from .maps import Crop
+from .op import BadResult, Settings
+from .picture import Picture
+from .picture_objects import Objects
 
 Named = dict[str, Any]
 _OF_OBJECTS = {
@@ -22,13 +21,13 @@ _OF_OBJECTS = {
 }
 
 
-def argument_names(kind: str, recipe: Recipe) -> list[str]:
+def argument_names(kind: str, settings: Settings) -> list[str]:
     """What a function gets first, and then what it is offered by name."""
-    pair = ["pair"] * bool(recipe.columns.pair)
+    pair = ["pair"] * settings.has_pair
     if kind == "audio":
-        events = ["events", "event_labels"] * bool(recipe.columns.events)
+        events = ["events", "event_labels"] * settings.has_events
         return ["samples", "sample_rate_hz", *events, *pair]
-    return ["pixels", "mask", *(_OF_OBJECTS if recipe.columns.boxes else ()), *pair]
+    return ["pixels", "mask", *(_OF_OBJECTS if settings.has_boxes else ()), *pair]
 
 
 def of_clip(clip: Clip) -> tuple[np.ndarray, Named]:

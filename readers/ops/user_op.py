@@ -12,14 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from beam_jobs.augment import user_arrays
-from beam_jobs.recipe import Recipe
-from beam_jobs.recipe.user_code import hash_module, load_function
-from readers.ops.clip import Clip
-from readers.ops.op import BadResult, Op, Rng
-from readers.ops.picture import Picture
-from readers.ops.table import Table, read_op
-from readers.validation import Invalid
+from ..validation import Invalid
+from . import user_arrays
+from .clip import Clip
+from .op import BadResult, Op, Rng, Settings
+from .picture import Picture
+from .table import Table, read_op
 
 _EXCHANGES: dict[type, tuple[Callable[..., Any], Callable[..., Any]]] = {
     Clip: (user_arrays.of_clip, user_arrays.to_clip),
@@ -33,15 +31,24 @@ class UserOp(Op):
     function: Callable[..., Any]
     parameters: Table
     takes: tuple[str, ...] = ()
-    """The function's parameters that the build fills in: the clip's rate, and the targets."""
+    """The function's parameters that are filled in: the clip's rate, and the targets."""
+    seeds_globals: bool = False
+    """Only in a build. In a trainer, other threads draw from those generators at the same time."""
 
     @classmethod
-    def read(cls, recipe: Recipe, name: str, table: Table, kind: str, key: str) -> Op:
-        function = load_function(name, f"{key}.op", recipe)
+    def read(
+        cls,
+        function: Callable[..., Any],
+        settings: Settings,
+        name: str,
+        table: Table,
+        kind: str,
+        key: str,
+    ) -> "UserOp":
         parameters = {k: v for k, v in table.items() if k != "p"}
         p = read_op(Op, name, {"p": table.get("p", 1)}, key).p
         op = cls(name=name, function=function, parameters=parameters, p=p)
-        data, *offered = user_arrays.argument_names(kind, recipe)
+        data, *offered = user_arrays.argument_names(kind, settings)
         if clashes := parameters.keys() & offered:
             raise Invalid(f"{key}.{min(clashes)} is filled in by the build. Remove it.")
         try:
@@ -58,11 +65,6 @@ class UserOp(Op):
                 "Change its parameters, or those in the recipe."
             ) from None
         return replace(op, takes=takes)
-
-    def fingerprint(self) -> str:
-        """Of the module that is named, and of the one that defines the function, if another."""
-        modules = self.name.partition(":")[0], getattr(self.function, "__module__", None)
-        return ",".join(hash_module(name) for name in modules if name)
 
     def __call__(self, example: Any, rng: Rng) -> Clip | Picture:
         offer, take_back = _EXCHANGES[type(example)]
@@ -86,7 +88,8 @@ class UserOp(Op):
         return f" at {file}, line {lines[-1]}" if lines else ""
 
     def _call(self, data: np.ndarray, rng: Rng, given: dict[str, Any]) -> Any:
-        with _seeded_globals(int(rng.integers(1 << 32))):
+        seed = int(rng.integers(1 << 32))
+        with _seeded_globals(seed) if self.seeds_globals else contextlib.nullcontext():
             # A function that shuffles a list from the recipe must not change its next call.
             return self.function(data, rng, **copy.deepcopy(self.parameters), **given)
 
