@@ -161,7 +161,10 @@ def _store_colours(
     spec, stored_format = recipe.image, measures.stored_format
     height, width = geometry.final_px
     pixels = scale_picture(picture, geometry)
-    measure_appearance(pixels, measures)
+    # A picture that is enlarged is cropped first, and a larger copy of it is not.
+    is_cropped = geometry.taken_px != geometry.source_px
+    whole = turn_upright(picture.pixels, picture.orientation) if is_cropped else pixels
+    measure_appearance(whole, measures)
     if picture.profile:
         from beam_jobs.media.image import colour
 
