@@ -84,6 +84,12 @@ def assign_splits(
         [name for name, has in zip(names, filled, strict=True) if has],
         np.append(np.cumsum(filled) - 1, -1).astype(np.int16)[ids],
     )
+    if names == given == [TRAIN] and recipe.split.validation is None:
+        ledger.note(
+            "no_validation",
+            f"The source names only {TRAIN}, so there is no validation split. To hold one out, "
+            "add --set split.validation=0.1.",
+        )
     _warn_of_lost_splits(ledger, splits)
     _warn_of_missing_classes(ledger, labelling, splits, recipe)
     return splits

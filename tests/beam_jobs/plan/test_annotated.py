@@ -48,6 +48,13 @@ def test_declared_classes_stay_and_a_background_is_no_cause_for_warning():
     assert not told(result.notices, "unlabelled")
 
 
+@pytest.mark.parametrize("share", [None, 0, 0.2])
+def test_a_source_with_only_train_is_told_how_to_get_validation(share):
+    rows = [clip(f"{n}.wav", label="a", split="train") for n in range(10)]
+    result = plan(rows, split={} if share is None else {"validation": share})
+    assert ("split.validation=0.1" in told(result.notices, "no_validation")) == (share is None)
+
+
 def test_a_dataset_of_backgrounds_is_planned_and_described_with_a_warning():
     rows = [boxed(str(i), "") for i in range(10)]
     assert "No box is left" in told(plan(rows, **BOXES).notices, "unlabelled")
