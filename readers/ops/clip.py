@@ -1,5 +1,6 @@
 """Decoded audio, and the map of time by which it moves."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,6 +14,9 @@ ROUNDING_S = 1e-9
 _BLOCK_S = 0.02
 _SEARCH_S = 0.0125
 """To each side. Together they span one period of 40 Hz, the lowest tone that keeps its pitch."""
+
+Shortcut = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray, int], int]
+"""Does some steps of `_similar_starts` more quickly, and returns the next one to do."""
 
 
 @dataclass(slots=True)
@@ -42,6 +46,7 @@ class Clip:
     """The target, shaped as `samples`."""
     min_overlap: float = 0.5
     """What must be left of an event, as `has_event` counts it."""
+    shortcut: Shortcut | None = None
 
     def with_samples(self, samples: np.ndarray) -> "Clip":
         """For a change that moves nothing, and that the pair does not get."""
@@ -53,6 +58,7 @@ class Clip:
             self.event_labels,
             self.pair,
             self.min_overlap,
+            self.shortcut,
         )
 
     def scaled(self, factor: float) -> "Clip":
@@ -70,7 +76,7 @@ class Clip:
         rate_hz = self.sample_rate_hz
         tracks = [self.samples] if self.pair is None else [self.samples, self.pair]
         if by.keeps_pitch:
-            tracks = stretch(tracks, by.rate, rate_hz)
+            tracks = stretch(tracks, by.rate, rate_hz, self.shortcut)
         else:
             tracks = [play_at(track, by.rate) for track in tracks]
         played = len(tracks[0])
@@ -143,7 +149,9 @@ def play_at(samples: np.ndarray, rate: float) -> np.ndarray:
     return placed(resampled, max(round(len(samples) / rate), 1))
 
 
-def stretch(tracks: list[np.ndarray], rate: float, sample_rate_hz: int) -> list[np.ndarray]:
+def stretch(
+    tracks: list[np.ndarray], rate: float, sample_rate_hz: int, shortcut: Shortcut | None = None
+) -> list[np.ndarray]:
     """Changes the tempo and not the pitch, by waveform-similarity overlap-add (WSOLA).
 
     Each block of the output fades from what follows the previous block in the input to a block
@@ -157,7 +165,7 @@ def stretch(tracks: list[np.ndarray], rate: float, sample_rate_hz: int) -> list[
     block = max(min(round(_BLOCK_S * sample_rate_hz), length // 3), 1)
     tracks = [placed(track, max(length, 2 * block)) for track in tracks]
     search = round(_SEARCH_S * sample_rate_hz)
-    starts = _similar_starts(tracks[0], -(-frames // block), block, search, rate)
+    starts = _similar_starts(tracks[0], -(-frames // block), block, search, rate, shortcut)
     return [_overlap_add(track, starts, block, frames) for track in tracks]
 
 
@@ -171,21 +179,22 @@ def _overlap_add(samples: np.ndarray, starts: np.ndarray, block: int, frames: in
 
 
 def _similar_starts(
-    samples: np.ndarray, count: int, block: int, search: int, rate: float
+    samples: np.ndarray, count: int, block: int, search: int, rate: float, shortcut: Shortcut | None
 ) -> np.ndarray:
     """Where in the input each block of the output starts: near its time, and in phase."""
     # The loudest channel guides all. Their mean would vanish if two were out of phase.
     guide = np.ascontiguousarray(samples[:, np.square(samples).sum(axis=0).argmax()])
     energy = np.concatenate([[0], np.cumsum(np.square(guide), dtype=np.float64)])
     weight = 1 / np.sqrt((energy[block:] - energy[:-block]).astype(np.float32) + 1e-12)
-    last = len(guide) - 2 * block
-    starts = [0]
-    for index in range(1, count):
-        high = min(round(index * block * rate) + search, last)
-        low = max(high - 2 * search, 0)
-        following = guide[starts[-1] + block : starts[-1] + 2 * block]
-        likeness = np.correlate(guide[low : high + block], following)
+    times = np.rint(np.arange(count) * block * rate).astype(np.int64)
+    highs = np.minimum(times + search, len(guide) - 2 * block)
+    ranges = np.stack([np.maximum(highs - 2 * search, 0), highs], axis=1)
+    starts, index = np.zeros(count, np.int64), 1
+    while (index := shortcut(guide, weight, ranges, starts, index) if shortcut else index) < count:
+        (low, high), end = ranges[index].tolist(), int(starts[index - 1]) + block
+        likeness = np.correlate(guide[low : high + block], guide[end : end + block])
         likeness *= weight[low : high + 1]
         best = int(likeness.argmax())
-        starts.append(low + best if likeness[best] > 0 else (low + high) // 2)
-    return np.array(starts)
+        starts[index] = low + best if likeness[best] > 0 else (low + high) // 2
+        index += 1
+    return starts

@@ -8,6 +8,7 @@ from ...log_mel import LogMel
 from ...media.samples import to_float, to_stored
 from ...ops.clip import Clip, events_within, placed
 from ...request import Request
+from .stretching import fill_clear_starts
 from .values import Values
 
 
@@ -41,6 +42,7 @@ class Clips:
     def change(self, values: Values, apply: Callable[[Clip, Clip | None], Clip]) -> None:
         """`apply` takes the clip, and the one whose length it is to keep."""
         before = Clip(to_float(values["audio"]), self._rate_hz, min_overlap=self._min_overlap)
+        before.shortcut = fill_clear_starts
         if "pair" in values:
             before.pair = to_float(values["pair"])
         if "events" in values:
