@@ -3,6 +3,8 @@
 from dataclasses import replace
 from typing import Annotated
 
+import numpy as np
+
 from ..validation import between
 from .audio_level import draw_frames
 from .clip import Clip, TimeMap
@@ -45,5 +47,8 @@ class PitchShift(Op):
         ratio = 2 ** (draw(self.semitones, rng) / 12)
         stretched = clip.moved(TimeMap(rate=1 / ratio, keeps_pitch=True))
         shifted = stretched.moved(TimeMap(len(clip.samples), ratio))
-        # The two maps cancel, but for rounding.
-        return replace(clip, samples=shifted.samples, pair=shifted.pair)
+        events = stretched.events
+        if events is not None:
+            # Rounding may have cut a frame off the end, which must not cost an event.
+            events = np.minimum(events / ratio, len(clip.samples) / clip.sample_rate_hz)
+        return replace(stretched, samples=shifted.samples, pair=shifted.pair, events=events)

@@ -75,8 +75,9 @@ class Clip:
         """Every built-in change of timing comes through here."""
         rate_hz = self.sample_rate_hz
         tracks = [self.samples] if self.pair is None else [self.samples, self.pair]
-        if by.keeps_pitch:
-            tracks = stretch(tracks, by.rate, rate_hz, self.shortcut)
+        blocks = None
+        if by.keeps_pitch and by.rate != 1:
+            tracks, blocks = stretch(tracks, by.rate, rate_hz, self.shortcut)
         else:
             tracks = [play_at(track, by.rate) for track in tracks]
         played = len(tracks[0])
@@ -86,8 +87,10 @@ class Clip:
             clip.pair = placed(tracks[1], frames, by.delay)
         if self.events is None:
             return clip
+        before = self.events * np.float64(rate_hz)
+        events = _heard(before, *blocks, by.rate) + by.delay if blocks else by.points(before)
         # The new length is rounded to a frame, which must not cost a point at the very end.
-        events = np.minimum(by.points(self.events * np.float64(rate_hz)), played + by.delay)
+        events = np.minimum(events, played + by.delay)
         return clip.with_events(
             *events_within(events / rate_hz, frames / rate_hz, self.min_overlap)
         )
@@ -151,22 +154,37 @@ def play_at(samples: np.ndarray, rate: float) -> np.ndarray:
 
 def stretch(
     tracks: list[np.ndarray], rate: float, sample_rate_hz: int, shortcut: Shortcut | None = None
-) -> list[np.ndarray]:
+) -> tuple[list[np.ndarray], tuple[np.ndarray, int]]:
     """Changes the tempo and not the pitch, by waveform-similarity overlap-add (WSOLA).
 
     Each block of the output fades from what follows the previous block in the input to a block
     from about the right time. Unlike a phase vocoder, this keeps the level, the attacks of speech
     and the phase between channels. The first track chooses the blocks for all, which stay aligned.
+    Also returns where in the input the blocks start, and their length.
     """
-    if rate == 1:
-        return tracks
     length = len(tracks[0])
     frames = max(round(length / rate), 1)
     block = max(min(round(_BLOCK_S * sample_rate_hz), length // 3), 1)
     tracks = [placed(track, max(length, 2 * block)) for track in tracks]
     search = round(_SEARCH_S * sample_rate_hz)
     starts = _similar_starts(tracks[0], -(-frames // block), block, search, rate, shortcut)
-    return [_overlap_add(track, starts, block, frames) for track in tracks]
+    return [_overlap_add(track, starts, block, frames) for track in tracks], (starts, block)
+
+
+def _heard(events: np.ndarray, starts: np.ndarray, block: int, rate: float) -> np.ndarray:
+    """From where each event is first heard after `stretch` to where it is last, in frames.
+
+    Two blocks of the input sound from each of `starts`. A point, and an event that falls between
+    them, go to their time.
+    """
+    moved = events / rate
+    delays = np.arange(len(starts)) * block - starts
+    for at, (start, end) in enumerate(events.tolist()):
+        has = (starts < end) & (starts + 2 * block > start)
+        if start < end and has.any():
+            moved[at, 0] = (np.maximum(starts[has], start) + delays[has]).min()
+            moved[at, 1] = (np.minimum(starts[has] + 2 * block, end) + delays[has]).max()
+    return moved
 
 
 def _overlap_add(samples: np.ndarray, starts: np.ndarray, block: int, frames: int) -> np.ndarray:

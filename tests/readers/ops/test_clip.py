@@ -72,8 +72,9 @@ def test_tone_bursts_lie_inside_their_events_after_any_chain(seed):
     spans = dict(zip(copy["event_labels"], copy["events"].reshape(-1, 2), strict=True))
     assert all(0 <= start < end <= len(result) / RATE_HZ + 1e-6 for start, end in spans.values())
 
-    # Stretching takes each block from within about 20 ms of its time.
-    slack_s = 0.015 + 0.025 * sum(op["op"] in ("time_stretch", "pitch_shift") for op in ops)
+    # The spectrogram blurs by 15 ms, and a stretched burst fades in and out within its event.
+    blur_s = 0.015
+    slack_s = blur_s + 0.025 * sum(op["op"] in ("time_stretch", "pitch_shift") for op in ops)
     masked_s = 0.04 * sum(op["op"] == "time_mask" for op in ops)
     hz, times_s, levels = signal.spectrogram(result, RATE_HZ, "hann", 320, 288, scaling="spectrum")
     for label, burst_hz in enumerate(BURSTS_HZ):
@@ -83,8 +84,21 @@ def test_tone_bursts_lie_inside_their_events_after_any_chain(seed):
             assert len(heard_s) * 0.002 <= slack_s
         elif np.ptp(spans[label]) > slack_s + masked_s:
             start_s, end_s = spans[label]
-            assert -slack_s <= heard_s[0] - start_s <= slack_s + masked_s
-            assert -slack_s <= end_s - heard_s[-1] <= slack_s + masked_s
+            assert -blur_s <= heard_s[0] - start_s <= slack_s + masked_s
+            assert -blur_s <= end_s - heard_s[-1] <= slack_s + masked_s
+
+
+@pytest.mark.parametrize("rate", [0.25, 0.8, 0.97, 1.25, 2])
+def test_a_stretched_event_starts_and_ends_with_its_sound(rate):
+    for start in range(1000, 12_000, 997):
+        samples = np.zeros((RATE_HZ, 1), np.float32)
+        samples[start : start + 1500] = hiss(1500)
+        clip = with_events(samples, (start / RATE_HZ, (start + 1500) / RATE_HZ))
+        result = through(clip, {"op": "time_stretch", "rate": rate})
+        heard = np.flatnonzero(result.samples)
+        first, stop = np.rint(result.events[0] * RATE_HZ)
+        assert 0 <= heard[0] - first <= 2
+        assert 0 < stop - heard[-1] <= 3
 
 
 @pytest.mark.parametrize("seed", range(30))
