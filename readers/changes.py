@@ -25,19 +25,24 @@ def settle_audio(options: Options) -> Options:
     return options
 
 
+def stored_size(manifest: Manifest) -> tuple[int, int] | None:
+    """Of the training images, if they share one. It is also an operation's default."""
+    size = manifest["features"].get("image", {}).get("size_px")
+    return (size[0], size[1]) if size else None
+
+
 def settle_crop_size(options: Options, manifest: Manifest) -> Options:
     """`image_size` and the `size_px` of an operation that crops are each other's default."""
     if options.duration_s:
         raise OptionError("duration_s applies to audio, and this dataset holds images.")
     crops = [op for op in options.ops or () if op.get("op") in _CROP_NAMES]
-    if not (crops and options.ops):
+    if not crops:
         return options
     if not options.image_size:
         with contextlib.suppress(OptionError):  # The operation's own check says it better.
             size = parse_options({"image_size": crops[-1].get("size_px")}).image_size
-            return replace(options, image_size=size)
-        return options
-    if list(options.image_size) == manifest.get("recipe", {}).get("image", {}).get("size_px"):
+            options = replace(options, image_size=size)
+    if not (options.image_size and options.ops) or options.image_size == stored_size(manifest):
         return options
     sized = {"size_px": list(options.image_size)}
     return replace(options, ops=tuple(sized | op if op in crops else op for op in options.ops))

@@ -277,7 +277,8 @@ def make_request(
     sources = sources_of(manifest, options, set(features))
     sources = {name: _as_read(feature, options) for name, feature in sources.items()}
     lengths = _fixed_lengths(features | sources, manifest, splits, options)
-    bucketed = _bucketed(options, features, lengths)
+    asked = {name: f for name, f in features.items() if name != selection.for_augment}
+    bucketed = _bucketed(options, asked, lengths)
     shards = _checked(data, shards, options)
     for doubt in _doubts(data, splits, options, selection, bucketed):
         warnings.warn(doubt, stacklevel=4)

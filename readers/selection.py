@@ -30,6 +30,8 @@ class Selection:
     weights: np.ndarray | None
     for_detector: bool = False
     """`y` has `DETECTOR_NAMES`, and no crowds, which a detector would learn as single objects."""
+    for_augment: str | None = None
+    """Read only so that `augment` can change it: the audio behind a log-mel."""
 
 
 def media_and_target(data: Metadata) -> tuple[str, str | None]:
@@ -112,7 +114,7 @@ def select(data: Metadata, splits: tuple[str, ...], options: Options) -> Selecti
         default += outputs
 
     supervised = _supervised(data, options)
-    names = list(options.features or ())
+    names, for_augment = list(options.features or ()), None
     targets: tuple[str, ...] = tuple(names or default)
     if supervised:
         targets = as_names("y", supervised[1]) if supervised[1] else ()
@@ -120,8 +122,9 @@ def select(data: Metadata, splits: tuple[str, ...], options: Options) -> Selecti
         if options.augment and not needs.keys() >= set(picked):
             # The user's function is to make the others, from we cannot know what.
             picked = [name for name in picked if name in needs] + ([] if names else default)
-        if options.augment and "log_mel" in picked and data.kind == "audio" and not names:
-            picked.append("audio")  # If the function changes it, the log-mel follows.
+        is_behind = data.kind == "audio" and "log_mel" in picked and "audio" not in picked
+        if options.augment and is_behind and not names:
+            picked.append(for_augment := "audio")
         names += picked
     for name in names:
         if name not in needs:
@@ -145,6 +148,7 @@ def select(data: Metadata, splits: tuple[str, ...], options: Options) -> Selecti
         weighted_by=weighted_by,
         weights=weights,
         for_detector=for_detector,
+        for_augment=for_augment,
     )
 
 

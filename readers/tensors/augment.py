@@ -60,9 +60,11 @@ def _log_mel(request: Request, before: Batch, batch: Batch, old: Batch) -> Batch
     frames, static = front_end.lengths(lengths), values.shape
     if scaling := request.normalized("log_mel"):
         values = unpad(scale(values, *scaling), frames)
-    if static[1] is None:  # `buckets` pads the audio and not its log-mel.
+    if static[1] is None:  # `buckets` pads only one of the two.
         is_resized = tf.size(batch["audio"]) != tf.size(before["audio"])
         width = tf.maximum(tf.shape(old["log_mel"])[1], tf.reduce_max(frames))
-        values = tf.ensure_shape(values[:, : tf.where(is_resized, 2**31 - 1, width)], static)
+        more = tf.where(is_resized, 0, width - tf.shape(values)[1])
+        values = values[:, : tf.shape(values)[1] + more]
+        values = tf.ensure_shape(tf.pad(values, [[0, 0], [0, tf.nn.relu(more)], [0, 0]]), static)
     made = {"log_mel": values, "log_mel_length": frames}
     return {name: tf.cast(made[name], value.dtype) for name, value in old.items()}

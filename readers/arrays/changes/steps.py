@@ -5,6 +5,7 @@ import pkgutil
 import warnings
 from typing import Any
 
+from ...changes import stored_size
 from ...errors import OptionError
 from ...format.features import has_pair
 from ...format.manifest import target_feature
@@ -30,7 +31,7 @@ def _settings(request: Request) -> Settings:
         sample_rate_hz=rate_hz,
         mel_bins=types.get("log_mel", {}).get("bins"),
         image_channels=image.get("channels", 0),
-        size_px=tuple(recipe.get("size_px") or ()) or None,
+        size_px=stored_size(request.manifest),
         short_side_px=recipe.get("short_side_px") or 0,
         has_masks="mask" in types,
         ignore_index=types.get("mask", {}).get("ignore_index"),

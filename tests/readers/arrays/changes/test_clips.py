@@ -82,9 +82,9 @@ def halve_in_place(batch, seed):
 def test_the_log_mel_follows_the_users_change_of_the_audio(face):
     data = samples.columns()
     ((x, _),) = read_in(
-        face, data, 12, augment=halve_in_place, supervised=True, channels_first=True
+        face, data, 12, augment=halve_in_place, supervised=True, channels_first=True, buckets=[9]
     )
-    (plain,) = read_in("numpy", data, 12)
+    (plain,) = read_in("numpy", data, 12, features="log_mel", buckets=[9])
     real = np.arange(x.shape[1]) < plain["log_mel_length"][:, None]
     np.testing.assert_allclose(x, (plain["log_mel"] + np.log(0.25)) * real[..., None], atol=0.01)
 

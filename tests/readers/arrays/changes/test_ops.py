@@ -146,6 +146,15 @@ def test_a_smaller_pair_stays_aligned():
     assert y.shape == (3, 8, 8, 3) and np.array_equal(x[:, ::2, ::2], y)
 
 
+def test_a_crop_of_images_that_share_a_size_keeps_it_and_pads():
+    entry = {"type": "image", "formats": ["png"], "channels": 3, "size_px": [32, 32]}
+    white = {"image": annotated.png(np.full((32, 32, 3), 255)), "image_shape": [32, 32, 3]}
+    data = annotated.write({"image": entry, "image_shape": {"type": "shape"}}, [white] * 20)
+    (batch,) = data.batches("train", 20, ops=[{"op": "random_crop"}])
+    assert batch["image"].shape == (20, 32, 32, 3)
+    assert batch["image"][:, 4:-4, 4:-4].all() and not batch["image"].all()
+
+
 def audio_by_step(data, steps, batch_size, hosts=1, **options):
     options = {"ops": [{"op": "noise"}], "epochs": None, "remainder": "drop"} | options
     shares = [
