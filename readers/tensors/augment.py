@@ -29,13 +29,14 @@ def augment_of(request: Request) -> Callable[[Batch, Any], Batch] | None:
         after = augment(batch, seed)
         if not (isinstance(after, Mapping) and after.keys() >= {"audio", "log_mel"}):
             return after
+        after = dict(after)
         if not after["log_mel"].shape.is_compatible_with(batch["log_mel"].shape):
             return after
         same = {n: _same(batch[n], after[n]) for n in batch if n in after and n in _WATCHED}
         is_stale = same["log_mel"] & ~(same["audio"] & same.get("audio_length", True))
         old = {name: after[name] for name in ("log_mel", "log_mel_length") if name in after}
         new = tf.cond(is_stale, lambda: _log_mel(request, batch, after, old), lambda: old)
-        return {**after, **new}
+        return after | new
 
     return with_log_mel
 
