@@ -25,7 +25,7 @@ _LIBRARIES = {
     "": "apache_beam, beam_jobs.pipeline, cv2, pyarrow.parquet",
     "tfds": "apache_beam, cv2, tensorflow, tensorflow_datasets",
     "img2dataset": "img2dataset",
-    "loaders": "cv2, grain, litdata, torchvision, webdataset",
+    "loaders": "audiomentations, cv2, grain, litdata, torchvision, webdataset",
     "dali": "nvidia.dali",
 }
 

@@ -97,6 +97,41 @@ DATALOADER = _loader(
 )
 
 
+def _in_torch(name: str, title: str, program: str, **options: Any) -> Reader:
+    """These share one environment, and so one PyTorch."""
+    role, source = ("ours", "shards") if name == "ours-torch" else ("peer", "files")
+    return Reader(name, title, role, program, "loaders", source, options, warms_up=True)
+
+
+def _torch_loader(words: str, **options: Any) -> Reader:
+    return _in_torch("ours-torch", f"`torch_loader`, {words}", "read_ours:torch_loader", **options)
+
+
+def _against_torchvision() -> list[Ratio]:
+    title = "`DataLoader` with torchvision"
+    plain = _in_torch("torchvision", f"{title}, uint8", "read_torch:raw_files")
+    normalized = [
+        _in_torch(
+            "torchvision",
+            f"{title}, normalised by {by}",
+            "read_torch:normalized_photos",
+            normalize=by,
+        )
+        for by in ("example", "batch")
+    ]
+    return [
+        Ratio(_torch_loader("uint8"), [plain], "at least", 3),
+        Ratio(_torch_loader("normalised", normalize="imagenet"), normalized, "at least", 3),
+    ]
+
+
+def _against_audiomentations(ops: str) -> Row:
+    title = "`DataLoader` with audiomentations"
+    peer = _in_torch("audiomentations", title, "read_torch:augmented_clips", ops=ops)
+    goal = Ratio(_torch_loader("`ops`", ops=ops), [peer], "at least", 3)
+    return Row("clips", "wavs", f"PyTorch, {ops} `ops`", f"in PyTorch, with {ops} `ops`", [goal])
+
+
 def _at_least(others: Sequence[Reader], bounds: Mapping[Reader, float]) -> list[Ratio]:
     return [Ratio(reader, others, "at least", bound) for reader, bound in bounds.items()]
 
@@ -180,5 +215,14 @@ ROWS = {
         f"with the ImageNet recipe, from S3 with {BUCKET_DELAY_MS} ms added to each request",
         _from_bucket(),
     ),
+    "torch-imagenet": Row(
+        "imagenet",
+        "photos",
+        "PyTorch, ImageNet recipe",
+        "in PyTorch, with the ImageNet recipe",
+        _against_torchvision(),
+    ),
+    "torch-light-ops": _against_audiomentations("light"),
+    "torch-heavy-ops": _against_audiomentations("heavy"),
 }
 READERS = list(dict.fromkeys(reader for row in ROWS.values() for reader in row.readers))

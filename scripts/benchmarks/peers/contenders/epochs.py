@@ -17,6 +17,19 @@ CROP_AREAS = (0.08, 1.0)
 CROP_RATIOS = (3 / 4, 4 / 3)
 SHUFFLE_BUFFER = 2_000
 BATCHES_AHEAD = 2
+AUDIO_OPS: dict[str, list[dict[str, Any]]] = {
+    "light": [
+        {"op": "gain", "db": [-6, 6]},
+        {"op": "shift", "fraction": [-0.1, 0.1]},
+        {"op": "noise", "snr_db": [10, 30]},
+    ],
+    "heavy": [
+        {"op": "noise", "snr_db": [10, 30], "p": 0.5},
+        {"op": "time_stretch", "rate": [0.8, 1.25], "p": 0.5},
+        {"op": "pitch_shift", "semitones": [-4, 4], "p": 0.5},
+        {"op": "shift", "fraction": [-0.5, 0.5], "p": 0.5},
+    ],
+}
 
 Epoch = Callable[[], Iterable[tuple[Any, Any]]]
 """Each call gives one epoch of (media, labels) batches, and works on none beyond it."""

@@ -9,7 +9,7 @@ from typing import Any
 
 from readers import open_dataset
 
-from .epochs import BATCH_SIZE, CROP_PX, Epoch, media_of
+from .epochs import AUDIO_OPS, BATCH_SIZE, CROP_PX, Epoch, media_of
 
 _OPTIONS: dict[str, dict[str, Any]] = {
     "clips": {},
@@ -37,6 +37,21 @@ def read(
     def epoch() -> Iterator[tuple[Any, Any]]:
         for batch in make() if kept is None else kept:
             yield batch[media], batch["label"]
+
+    return epoch
+
+
+def torch_loader(folder: str, work: str, workers: int, ops: str = "", **options: Any) -> Epoch:
+    media, data = media_of(work), open_dataset(folder)
+    options |= _OPTIONS[work] | ({"ops": AUDIO_OPS[ops]} if ops else {})
+    loader = data.torch_loader(
+        data.splits, BATCH_SIZE, shuffle=True, supervised=(media, "label"), **options
+    )
+
+    def epoch() -> Iterator[tuple[Any, Any]]:
+        for values, labels in loader:
+            # A view, in the shape that every reader is checked for.
+            yield (values.movedim(1, -1) if media == "image" else values).numpy(), labels.numpy()
 
     return epoch
 

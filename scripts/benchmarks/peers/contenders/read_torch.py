@@ -11,9 +11,11 @@ from typing import Any
 import torch
 from torch.utils.data import DataLoader
 
-from .convert import convert_clip
+from .convert import SAMPLE_RATE_HZ, convert_clip
 from .decode import decode
-from .epochs import BATCH_SIZE, CROP_AREAS, CROP_PX, CROP_RATIOS, SHUFFLE_BUFFER, Epoch
+from .epochs import AUDIO_OPS, BATCH_SIZE, CROP_AREAS, CROP_PX, CROP_RATIOS, SHUFFLE_BUFFER, Epoch
+
+_MEAN, _STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 def raw_files(folder: str, work: str, workers: int) -> Epoch:
@@ -24,6 +26,53 @@ def raw_files(folder: str, work: str, workers: int) -> Epoch:
     else:
         load = functools.partial(io.decode_image, mode="RGB")
         files = datasets.ImageFolder(folder, _transform(work), loader=load)
+    return _as_arrays(DataLoader(files, BATCH_SIZE, shuffle=True, **_workers(workers)))
+
+
+def normalized_photos(folder: str, work: str, workers: int, normalize: str) -> Epoch:
+    """Normalises each "example" in its worker, as torchvision's recipes do, or each "batch"."""
+    from torchvision import datasets, io
+    from torchvision.transforms import v2
+
+    crop, flip, _ = _transform(work).transforms
+    steps = [crop, flip, _channels_last]
+    if normalize == "example":
+        steps[2:] = v2.ToDtype(torch.float32, scale=True), v2.Normalize(_MEAN, _STD, inplace=True)
+    load = functools.partial(io.decode_image, mode="RGB")
+    files = datasets.ImageFolder(folder, v2.Compose(steps), loader=load)
+    loader = DataLoader(files, BATCH_SIZE, shuffle=True, **_workers(workers))
+    # Whole rows, which PyTorch's loops take far more quickly than three channels.
+    mean, std = (255 * torch.tensor(values).repeat(CROP_PX, 1) for values in (_MEAN, _STD))
+
+    def epoch() -> Iterator[tuple[Any, Any]]:
+        for values, labels in loader:
+            is_done = normalize == "example"
+            values = values.movedim(1, -1) if is_done else values.float().sub_(mean).div_(std)
+            yield values.numpy(), labels.numpy()
+
+    return epoch
+
+
+def augmented_clips(folder: str, work: str, workers: int, ops: str) -> Epoch:
+    """Each operation by audiomentations' quickest method. Its shift is spared the fade."""
+    import audiomentations as am
+    from torchvision import datasets
+
+    def peer(op: str, p: float = 1, **ranges: list[float]) -> Any:
+        make = {
+            "gain": am.Gain,
+            "shift": functools.partial(am.Shift, rollover=False, fade_duration=0),
+            "noise": am.AddGaussianSNR,
+            "time_stretch": functools.partial(am.TimeStretch, method="signalsmith_stretch"),
+            "pitch_shift": functools.partial(am.PitchShift, method="signalsmith_stretch"),
+        }[op]
+        ((low, high),) = ranges.values()
+        return make(low, high, p=p)
+
+    augment = am.Compose([peer(**op) for op in AUDIO_OPS[ops]])
+    files = datasets.DatasetFolder(
+        folder, convert_clip, (".wav",), lambda pcm: augment(decode(pcm, work), SAMPLE_RATE_HZ)
+    )
     return _as_arrays(DataLoader(files, BATCH_SIZE, shuffle=True, **_workers(workers)))
 
 
@@ -61,7 +110,7 @@ def _as_arrays(loader: Iterable[Any]) -> Epoch:
     return epoch
 
 
-def _transform(work: str) -> Callable[[Any], Any]:
+def _transform(work: str) -> Any:
     from torchvision.transforms import v2
 
     if work == "clips":
