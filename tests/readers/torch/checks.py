@@ -159,6 +159,41 @@ def test_other_ranks_go_on_with_the_same_examples_and_crops(batch_size, ranks, e
     assert [image for _ in range(epochs) for image in images(loaders)] == expected[4:]
 
 
+def test_ops_are_drawn_afresh_each_epoch_and_resume_on_other_ranks():
+    def loader(batch_size, **options):
+        options |= {"ops": [{"op": "shift"}, {"op": "noise"}], "duration_s": 0.03, "crop": "random"}
+        return DATA["clips"].torch_loader("train", batch_size, shuffle=False, **options)
+
+    unbroken = loader(8)
+    first, second = (torch.cat([batch["audio"] for batch in unbroken]) for _ in range(2))
+    assert first.shape == (40, 480)
+    assert (first != second).any(dim=1).all()
+    unbroken.set_epoch(1)
+    next(iter(unbroken))
+    ranks = [loader(4, host=(n, 2)) for n in range(2)]
+    for rank in ranks:
+        rank.load_state_dict(saved(unbroken))
+    rest = [batch["audio"] for step in zip(*ranks, strict=True) for batch in step]
+    assert torch.equal(torch.cat(rest), second[8:])
+
+
+def test_mixed_labels_suit_cross_entropy():
+    loader = photos(12, ops=[{"op": "cutmix"}], supervised=True, normalize="imagenet")
+    ((_, labels),) = loader
+    assert ((labels > 0) & (labels < 1)).any()
+    loss = torch.nn.functional.cross_entropy(torch.zeros(12, 3), labels)
+    assert loss.item() == pytest.approx(np.log(3))
+
+
+def test_a_sampler_that_repeats_an_index_gets_new_draws_of_ops():
+    examples = DATA["clips"].examples("train", ops=[{"op": "noise"}])
+    loader = torch.utils.data.DataLoader(
+        examples, 2, sampler=[3] * 4, num_workers=2, persistent_workers=True
+    )
+    clips = torch.cat([batch["audio"] for _ in range(2) for batch in loader])
+    assert len(clips.unique(dim=0)) == 8
+
+
 def test_an_iteration_that_is_left_ends_its_epoch_and_its_threads():
     loader = photos()
     epochs = [plain(loader), plain(loader)]
