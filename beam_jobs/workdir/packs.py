@@ -185,14 +185,14 @@ class PackReader:
         try:
             with open(item.path, "rb", buffering=0) as file:
                 data = os.pread(file.fileno(), item.length, item.start)
-        except (FileNotFoundError, PermissionError):
+        except OSError:
             data = b""
         if xxh3_64_intdigest(data) != item.digest:
             # If its size and time are as they were, the next run would trust this pack.
             storage.remove(f"{self._work}/{item.pack}")
             raise BuildError(
-                f"{os.fsdecode(item.path)} was changed or removed while the build ran, so nothing "
-                "is published. Run the same command again, and it goes on with the source as it is."
+                f"{os.fsdecode(item.path)} changed or became unreadable while the build ran, so "
+                "nothing is published. Run the same command again to go on from there."
             )
         return item.head + data
 

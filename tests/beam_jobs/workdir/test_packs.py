@@ -56,7 +56,7 @@ def test_a_file_that_changes_during_a_build_stops_it_once(clips, tmp_path, chang
     path.unlink() if change == "removed" else write_clip(path, 999, FRAMES)
     if change.endswith("kept"):
         os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
-    with pytest.raises(BuildError, match=f"{path} was changed or removed while the build ran"):
+    with pytest.raises(BuildError, match=f"{path} changed or became unreadable while"):
         assemble_all(planned, job)
 
     quick_build(clips, out)
