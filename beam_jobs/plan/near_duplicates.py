@@ -163,4 +163,4 @@ def _remedy(ledger: Ledger, recipe: Recipe) -> str:
         )
     if mode == "report":
         return "Keep them together with --set source.near_duplicates=group."
-    return "Remove one of each, or give them one split or group in the source."
+    return 'Mend each pair with a "drop" or "group" in source.fixes.'
