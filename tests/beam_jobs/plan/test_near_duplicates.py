@@ -21,7 +21,7 @@ from beam_jobs.model import Measures
 from beam_jobs.plan import Previous, columns
 from beam_jobs.plan.image_copies import find_image_copies
 from beam_jobs.recipe import as_asked
-from scripts.experiments.planted_copies import FLAWS
+from scripts.experiments.planted_copies import FLAWS, check
 from tests.beam_jobs.plan.made_rows import TRAIN_ONLY, by_source, photo, plan, table, told
 from tests.building import quick_build
 
@@ -66,6 +66,13 @@ def test_an_edited_copy_is_paired_with_its_original_alone(edit):
     images = [image for one in scenes for image in (one, recompressed(EDITS[edit](one)))]
     rows = [row(f"{at}", image) for at, image in enumerate(images)]
     assert pairs(rows) == [(at, at + 1) for at in range(0, 16, 2)]
+
+
+def test_a_small_copy_is_found_although_it_is_cropped_before_it_is_enlarged(tmp_path):
+    scene(0).save(tmp_path / "large.png")
+    scene(0).reduce(2).save(tmp_path / "small.png")
+    found = check(tmp_path, ["large.png", "small.png"], Recipe(image={"size_px": [128, 128]}))
+    assert found["pairs"] == [("large.png", "small.png")]
 
 
 def test_a_shared_border_makes_no_copies():
