@@ -2,7 +2,8 @@
 
 It runs in an environment of its own:
 
-    pip install cleanvision==0.3.7 scikit-learn && pip install --no-deps imagededup==0.3.3.post2
+    pip install cleanvision==0.3.7 scikit-learn
+    pip install --no-deps imagededup==0.3.3.post2
 """
 
 import json
