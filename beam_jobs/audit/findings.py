@@ -42,6 +42,7 @@ class Leak(NamedTuple):
 class Findings:
     rows: pa.Table
     """The originals: the catalog's columns, with the `name` and `class` in each one's record."""
+    noun: str
     by_kind: dict[str, list[Finding]] = field(default_factory=dict)
     """Worst first. A kind that was not sought is absent."""
     leaks: list[Leak] = field(default_factory=list)
@@ -53,7 +54,8 @@ def find_all(
     rows: pa.Table, vectors: np.ndarray, thumbnails: np.ndarray, manifest: Manifest
 ) -> Findings:
     """`vectors` and `thumbnails` have a row for each of `rows`. Sounds have empty thumbnails."""
-    kind, found = manifest["kind"], Findings(rows)
+    kind = manifest["kind"]
+    found = Findings(rows, medium_of(kind).noun)
     vectors = EMBEDDERS[kind].comparable(vectors)
     files = pc.replace_substring_regex(rows["source"], r"#t=[^#/]*$", "")
     near = neighbours.find_neighbours(vectors, columns.encode(files)[0])
@@ -122,7 +124,8 @@ def _add_copies(
     in_train = np.isin(splits, np.flatnonzero(pc.equal(names, "train")))
     area = np.prod([columns.numbers(rows[f"source_{s}_px"]) for s in ("height", "width")], 0)
     size = area + columns.numbers(rows["source_duration_s"])
-    rank = np.lexsort((columns.numbers(rows["length"]), size, ~in_train)).argsort()
+    has_no_border = ~np.isin(np.arange(len(rows)), matches.framed)
+    rank = np.lexsort((columns.numbers(rows["length"]), size, has_no_border, ~in_train)).argsort()
     pairs = np.take_along_axis(pairs, rank[pairs].argsort(axis=1), 1)
     best_first = np.argsort(-scores, kind="stable")
     pairs, firsts = np.unique(pairs[best_first], axis=0, return_index=True)
@@ -146,10 +149,8 @@ def _add_labels(
         has = has or ("several labels" if "labels" in types else "no labels")
         found.notes.append(f"Wrong labels are sought where each example has one. These have {has}.")
         return
-    labels, classes = (
-        np.where(is_empty, -1, columns.numbers(found.rows["class"])),
-        manifest["classes"],
-    )
+    labels = np.where(is_empty, -1, columns.numbers(found.rows["class"]))
+    classes = manifest["classes"]
     likelier, leads, agreement = neighbours.judge_labels(near, labels)
     found.by_kind["label"] = [
         Finding(

@@ -23,7 +23,7 @@ _WORDS = {
         "pair of near-duplicates",
         "pairs of near-duplicates",
         'Pairs that span splits come first. The action "drop" removes the first of a pair, which '
-        'is the one in train, or else the smaller. "group" keeps both in one split.',
+        'is the one in train, or else the poorer. "group" keeps both in one split.',
     ),
     "label": (
         "likely wrong label",
@@ -82,7 +82,8 @@ def findings_page(found: Findings, dataset: Audited) -> bytes:
 def _sections(found: Findings) -> list[_Section]:
     sections = []
     for kind, findings in found.by_kind.items():
-        one, several, hint = _WORDS.get(kind, (kind, kind, "Judged against the rest."))
+        flawed = f"{kind} {found.noun}"
+        one, several, hint = _WORDS.get(kind, (flawed, f"{flawed}s", "The worst come first."))
         sections.append(_Section(kind, len(findings), one if len(findings) == 1 else several, hint))
     return sections
 

@@ -8,7 +8,7 @@ from beam_jobs.cli.running import Stopped, add_runner_options, stoppable
 from beam_jobs.cli.running import parse as parse
 from beam_jobs.errors import UsageError
 from beam_jobs.launch.progress import Progress
-from beam_jobs.wording import printable, printable_lines
+from beam_jobs.wording import printable_lines
 
 _NEEDED = ["apache_beam", "cv2", "faiss", "huggingface_hub", "jax", "pyarrow", "safetensors"]
 
@@ -32,7 +32,7 @@ def run(options: argparse.Namespace) -> int:
             f"An audit needs the audit extra, for {', '.join(missing)}: "
             'pip install "shardwright[audit]", or in a checkout pip install ".[audit]".'
         )
-    from beam_jobs.launch.audit import page_of, run_audit
+    from beam_jobs.launch.audit import run_audit
     from beam_jobs.launch.request import Request
 
     request = Request(
@@ -54,5 +54,4 @@ def run(options: argparse.Namespace) -> int:
         print("The job was translated and not run, so no findings are written.", file=sys.stderr)
         return 0
     print(printable_lines(summary))
-    print(printable(f"Wrote {options.findings}. Look through it in {page_of(options.findings)}."))
     return 0

@@ -70,7 +70,7 @@ def run_audit(request: Request, findings: str, model: str | None, progress: Prog
             storage.remove_tree(audit.work)
 
 
-def page_of(findings: str) -> str:
+def _page_of(findings: str) -> str:
     return f"{findings[: -len('.csv')]}.html"
 
 
@@ -89,9 +89,8 @@ def _check_target(findings: str, out: str) -> None:
     real = (path if storage.is_remote(path) else os.path.realpath(path) for path in (findings, out))
     if next(real).startswith(f"{next(real)}/"):
         raise UsageError(f"{findings} is in OUT, which an audit leaves as it is. Put it elsewhere.")
-    for path in (findings, page_of(findings)):
-        entry = storage.stat(path)
-        if entry and (entry.is_folder or (entry.size_bytes and not _is_unmarked(path))):
+    for path in (findings, _page_of(findings)):
+        if not _may_replace(path):
             raise UsageError(
                 f"{path} exists, and is not an earlier audit's or has actions filled in, so it is "
                 "left as it is. Name another file, or remove it."
@@ -105,7 +104,10 @@ def _check_target(findings: str, out: str) -> None:
     storage.remove(trial)
 
 
-def _is_unmarked(path: str) -> bool:
+def _may_replace(path: str) -> bool:
+    entry = storage.stat(path)
+    if not entry or entry.is_folder or not entry.size_bytes:
+        return not (entry and entry.is_folder)
     text = storage.read_bytes(path).decode("utf-8-sig", "replace")
     if path.endswith(".html"):
         return f"<title>{TITLE}</title>" in text[:4096]
@@ -121,6 +123,10 @@ def _deliver(audit: Audit, findings: str) -> str:
             f"The job ended, but {audit.work} does not hold its findings. Run the audit again. "
             "On a cluster, check that the workers mount the same disk at any local path."
         )
+    lines = [storage.read_bytes(audit.path(SUMMARY_FILE)).decode()]
+    if not _may_replace(findings):
+        lines.append(f"{findings} was marked during the audit, so it is left as it is.")
+        findings = f"{findings[: -len('.csv')]}-{uuid.uuid4().hex[:8]}.csv"
     storage.copy(audit.path(FINDINGS_FILE), findings)
-    storage.copy(audit.path(PAGE_FILE), page_of(findings))
-    return storage.read_bytes(audit.path(SUMMARY_FILE)).decode()
+    storage.copy(audit.path(PAGE_FILE), _page_of(findings))
+    return "\n".join([*lines, f"Wrote {findings}. Look through it in {_page_of(findings)}."])
