@@ -9,7 +9,8 @@ import psutil
 import pytest
 
 from tests import servers
-from tests.files import class_folders, manifest_of, shard_hashes, shardwright
+from tests.auditing import tiny_model
+from tests.files import class_folders, hashes, manifest_of, shard_hashes, shardwright
 
 pytestmark = pytest.mark.flink
 
@@ -153,3 +154,18 @@ def test_the_servers_listen_on_loopback_alone(cluster):
     processes += [child for process in processes for child in process.children(recursive=True)]
     sockets = [found for process in processes for found in process.net_connections()]
     assert {found.laddr.ip for found in sockets if found.status == "LISTEN"} == {"127.0.0.1"}
+
+
+def test_an_audit_in_s3_has_the_local_findings(cluster, tmp_path):
+    source = class_folders(tmp_path / "clips", {"a": 30, "b": 30}, frames=8000)
+    out = tmp_path / "out"
+    assert shardwright("build", source, out, "--no-transform").returncode == 0
+    model, flags = tiny_model("audio"), shlex.split(cluster["FLINK_FLAGS"])
+    assert shardwright("audit", out, tmp_path / "local/found.csv", "--model", model).returncode == 0
+    out, model, url = (
+        *(servers.upload(f, servers.new_url()) for f in (out, model)),
+        servers.new_url(),
+    )
+    done = shardwright("audit", out, f"{url}/found.csv", "--model", model, *flags, timeout=1200)
+    assert done.returncode == 0, done.stderr
+    assert hashes(servers.download(url, tmp_path / "flink")) == hashes(tmp_path / "local")
