@@ -141,7 +141,8 @@ def main() -> None:
     options = parser.parse_args()
     images, objects = round(IMAGES * options.scale), round(OBJECTS * options.scale)
     with tempfile.TemporaryDirectory() as folder:
-        write_coco((home := Path(folder)) / "coco", images, objects)
+        # A child's peak starts at its parent's.
+        apart("", write_coco, (home := Path(folder)) / "coco", images, objects)
         size_mb = next((home / "coco/annotations").iterdir()).stat().st_size / 1e6
         print(
             f"| {images:,} images, {objects:,} objects, {size_mb:.0f} MB | Time | CPU | Peak RSS |"
