@@ -15,7 +15,7 @@ from beam_jobs.sources.parts import Part
 _STARTS = {
     "voc": (".xml", r"<annotation[\s>].*<bndbox>"),
     "labelme": (".json", r'"shapes"\s*:\s*\[.*"points"'),
-    "coco": (".json", r'"(?:images|annotations|categories)"\s*:\s*\[\s*\{[^\]]*"(?:id|bbox)"'),
+    "coco": (".json", r'"(?:images|annotations)"\s*:\s*\[\s*\{[^\]]*"(?:height|bbox|image_id)"'),
     "yolo": (".txt", r"\A\s*\d+(?:[ \t]+[01]\.\d+){4}"),
 }
 _ENDINGS = (".xml", ".json", ".txt")
