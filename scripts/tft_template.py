@@ -29,7 +29,7 @@ def use_every_operation(inputs: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
 
 def with_imports(file: Any) -> dict[str, bytes]:
     """A `.proto` file's descriptor, after those that it imports."""
-    found = {}
+    found: dict[str, bytes] = {}
     for imported in file.dependencies:
         found |= with_imports(imported)
     return found | {file.name: file.serialized_pb}

@@ -14,7 +14,7 @@ from beam_jobs.recipe import Recipe, as_asked
 from beam_jobs.recipe.checks import changed_keys
 from beam_jobs.recipe.text import apply_settings
 from beam_jobs.recipe.user_code import module_fingerprint
-from beam_jobs.tft import transform_available
+from beam_jobs.tft import needs_tft, transform_available
 from beam_jobs.workdir.job import Job
 from readers.format.manifest import Manifest
 
@@ -61,7 +61,7 @@ def prepare(job: Job, kind: Kind | None, notices: Iterable[Notice], transform: b
     kind = recipe.source.kind or kind
     check_for_kind(recipe, kind)
     check_transform(recipe)
-    if transform and not transform_available():
+    if transform and needs_tft(recipe) and not transform_available():
         message = (
             "TensorFlow Transform is not installed (it has wheels for Linux x86-64 and macOS arm64 "
             "only), so transform_fn is not written. The manifest still has the normalisation."

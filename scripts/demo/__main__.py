@@ -46,13 +46,13 @@ def main() -> int:
     results = []
     # Each is trained before the next is made, so that the first model comes early.
     for name in ["yours"] if args.folder else _GENERATED:
-        folder, source, own_flags = args.out / name, args.folder, []
+        folder, source, build_flags = args.out / name, args.folder, flags
         if not args.folder:
             write, own_flags = _GENERATED[name]
-            source = folder / "files"
+            source, build_flags = folder / "files", own_flags + flags
             print(f"\nGenerating {name} in {source}", flush=True)
             write(source)
-        if status := build(source, folder / "dataset", own_flags + flags):
+        if status := build(source, folder / "dataset", build_flags):
             return status
         results.append(train_and_export(folder, args.steps, must_learn=not args.folder))
         print("", *(line for line, _ in results), sep="\n", flush=True)

@@ -17,6 +17,8 @@ from beam_jobs.tft.rows import fit_media
 from beam_jobs.tft.saved_model import TEMPLATE
 from readers.format.transform import Fitted
 from tests.analyzing import make_row, request, run_with_tft, transform_files, write_rows
+from tests.building import quick_build
+from tests.files import class_folders
 
 KEEP = {"age": "int", "height": "float", "tokens": "list[int]", "scores": "list[float]"}
 KEEP |= dict.fromkeys(("text", "a-b", "A_B", "0", "_", "²", "Łó \"dź'\\\t", "inputs"), "string")
@@ -176,3 +178,12 @@ print([name for name in sys.modules if name.startswith("tensorflow")])
 """
     printed = subprocess.check_output([sys.executable, "-c", code], text=True)
     assert printed.splitlines() == [str(sorted(transform_files(tmp_path / "ours").items())), "[]"]
+
+
+@pytest.mark.parametrize("keys", [{}, {"preprocessing_fn": "builtins:dict"}])
+def test_only_a_transform_key_is_skipped_where_tft_is_missing(keys, tmp_path, monkeypatch):
+    monkeypatch.setattr("beam_jobs.launch.preflight.transform_available", lambda: False)
+    clips = class_folders(tmp_path / "clips", {"a": 3, "b": 3})
+    data = quick_build(clips, tmp_path / "out", {"transform": keys}, transform=True)
+    assert bool(transform_files(data.root)) == (not keys)
+    assert ("Transform is not installed" in json.dumps(data.manifest)) == bool(keys)
