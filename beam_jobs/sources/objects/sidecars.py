@@ -43,7 +43,7 @@ class Sidecars(Annotated):
     def _elsewhere(self) -> dict[str, list[File]]:
         """By stem, the images, if their folders and those of the annotations never correspond."""
         keys = [pairing_key(file.name) for file in self.sidecars]
-        found = defaultdict(list)
+        found: dict[str, list[File]] = defaultdict(list)
         if not any(key in self.images for key in keys):
             stems = Counter(tail(key, -1) for key in keys)
             for key, files in self.images.items():

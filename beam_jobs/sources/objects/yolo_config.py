@@ -64,10 +64,10 @@ def configs_in(part: Part, names: list[str]) -> list[str]:
 def find_config(part: Part, names: list[str]) -> str | None:
     found = configs_in(part, names) or [f"{part.root}/{n}" for n in _USUAL if n in names]
     if len(found) > 1:
-        names = quoted_list(path.removeprefix(f"{part.root}/") for path in found)
+        several = quoted_list(path.removeprefix(f"{part.root}/") for path in found)
         raise BuildError(
-            f"{as_utf8(part.root)} has several YAML files of a dataset: {names}. Give one as the "
-            "source."
+            f"{as_utf8(part.root)} has several YAML files of a dataset: {several}. Give one as "
+            "the source."
         )
     return found[0] if found else None
 
