@@ -106,10 +106,8 @@ def _facts(version: Version, sources: pa.Array) -> dict[str, dict[str, Any]]:
 
 def _counts(counts: dict[str, dict[str, list[int]]], old: Version, new: Version) -> list[str]:
     splits = list(dict.fromkeys([*new.manifest["splits"], *old.manifest["splits"]]))
-    totals = [
-        [version.manifest["splits"].get(split, {}).get("examples", 0) for version in (old, new)]
-        for split in splits
-    ]
+    sizes = [{n: s["examples"] for n, s in v.manifest["splits"].items()} for v in (old, new)]
+    totals = [[size.get(split, 0) for size in sizes] for split in splits]
     if not counts and all(before == after for before, after in totals):
         return []
     names = sorted({name for of_split in counts.values() for name in of_split})

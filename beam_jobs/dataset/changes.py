@@ -196,7 +196,8 @@ def class_changes(old: Manifest, new: Manifest) -> dict[str, dict[str, list[int]
     """By split and class name, the old and new counts of examples, where they differ."""
 
     def counts(manifest: Manifest, split: str) -> dict[str, int]:
-        found = manifest["splits"].get(split, {}).get("class_counts", ())
+        entry = manifest["splits"].get(split)
+        found = entry.get("class_counts", []) if entry else []
         return dict(zip(manifest["classes"], found, strict=False))
 
     changes = {}

@@ -17,7 +17,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -49,13 +49,13 @@ def _bordered(image: Image.Image, rng: np.random.Generator) -> Image.Image:
     """White, black or coloured, 2 to 20% of the short side: all round, or as two bars."""
     width = max(1, round(min(image.size) * rng.uniform(0.02, 0.2)))
     sides = [(width, width), (width, width), (width, 0), (0, width)][rng.integers(4)]
-    colour = ["white", "black", tuple(rng.integers(256, size=3).tolist())][rng.integers(3)]
+    colour: Any = ["white", "black", tuple(rng.integers(256, size=3).tolist())][rng.integers(3)]
     return ImageOps.expand(image, sides, colour)
 
 
 def _blank(image: Image.Image, rng: np.random.Generator) -> Image.Image:
     """Black, white or one colour, with up to a sensor's noise."""
-    colour = [0, 255, rng.integers(256, size=3)][rng.integers(3)]
+    colour: Any = [0, 255, rng.integers(256, size=3)][rng.integers(3)]
     noise = rng.normal(0, rng.uniform(0, 3), (image.height, image.width, 3))
     return Image.fromarray((colour + noise).clip(0, 255).astype(np.uint8))
 
