@@ -16,12 +16,13 @@ from beam_jobs.errors import explain, lost_by_runner
 from beam_jobs.steps.analyze import analyze, begin_analysis
 from beam_jobs.steps.assemble import Assembled, assemble
 from beam_jobs.steps.augment import augment
-from beam_jobs.steps.ingest import Ingested, Packed, begin_ingest, finish_ingest, ingest
+from beam_jobs.steps.ingest import Ingested, Packed, begin_ingest, finish_ingest, ingest_batch
 from beam_jobs.steps.plan import Planned, ShardTask, plan_build
 from beam_jobs.steps.publish import publish
 from beam_jobs.workdir.job import Job
-from beam_jobs.workdir.listing import Batch, Listing, read_batch
+from beam_jobs.workdir.listing import Batch, Listing
 from beam_jobs.workers import heartbeat
+from beam_jobs.workers.decoding import isolated
 from readers import io as storage
 
 _log = logging.getLogger(__name__)
@@ -134,7 +135,7 @@ def _values(group: tuple[int, Iterable[Any]]) -> Iterable[Any]:
 
 
 def _begin(_: bytes, listings: list[Listing], job: Job) -> Iterator[Any]:
-    yield begin_ingest(listings, job)
+    yield isolated(begin_ingest, listings, job)
 
 
 def _batches(listing: Listing | None) -> Iterable[tuple[int, Any]]:
@@ -142,7 +143,7 @@ def _batches(listing: Listing | None) -> Iterable[tuple[int, Any]]:
 
 
 def _ingest(batch: Batch, job: Job) -> Iterator[Packed]:
-    yield ingest(read_batch(batch, job), job)
+    yield isolated(ingest_batch, batch, job)
 
 
 def _finish(listing: Listing | None, packed: list[Packed], job: Job) -> Iterator[Any]:

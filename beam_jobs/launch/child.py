@@ -2,13 +2,11 @@
 
 import contextlib
 import json
-import mmap
 import os
 import pickle
 import select
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Sequence
 from typing import Any
@@ -38,11 +36,8 @@ class Child:
 
     def __init__(self, workers: int, transform: bool, verbose: bool, held: Sequence[int]) -> None:
         """`held` are descriptors to keep open for as long as the driver or any worker lives."""
-        memory_fd = _scratch_file()
-        os.ftruncate(memory_fd, workers * heartbeat.SLOT_BYTES)
-        memory = mmap.mmap(memory_fd, 0)
-        self.slots = [heartbeat.slot_of(memory, worker) for worker in range(workers)]
-        self._log = _scratch_file()
+        memory_fd, self.slots = heartbeat.make_slots(workers)
+        self._log = heartbeat.scratch_file()
         self._events, events_fd = os.pipe()
         self._unread = b""
         numbers = [os.getpid(), memory_fd, events_fd, int(transform), int(verbose)]
@@ -103,14 +98,6 @@ class Child:
         os.close(self._events)
         os.close(self._log)
         self._events = -1
-
-
-def _scratch_file() -> int:
-    """In memory where that can be, so that a full disk can still be reported."""
-    if hasattr(os, "memfd_create"):
-        return os.memfd_create("shardwright")
-    with tempfile.TemporaryFile() as file:
-        return os.dup(file.fileno())
 
 
 def _module_path() -> str:

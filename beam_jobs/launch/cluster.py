@@ -1,6 +1,7 @@
 """Any other runner than the local one: submits a build or an audit as one job, and waits for it."""
 
 import contextlib
+import dataclasses
 import logging
 import re
 import threading
@@ -56,7 +57,8 @@ class Cluster:
     def place(self, job: Job) -> Job:
         paths = [sources.split_and_path(source)[1] for source in self._request.sources]
         self.check_reachable([job.out, *paths])
-        return job
+        is_engine = not options.runs_in_process(self._pipeline)
+        return dataclasses.replace(job, isolates_decoders=is_engine)
 
     def check_reachable(self, paths: list[str]) -> None:
         if self._is_remote:

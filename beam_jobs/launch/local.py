@@ -12,12 +12,10 @@ import contextlib
 import dataclasses
 import json
 import os
-import signal
 import tempfile
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from beam_jobs.dataset.folder import finish_journal
@@ -29,6 +27,7 @@ from beam_jobs.tft import needs_tft, transform_available
 from beam_jobs.workdir.disk import check_room
 from beam_jobs.workdir.job import TASKS_FOLDER, Job, digest
 from beam_jobs.workers import heartbeat
+from beam_jobs.workers.blame import POLL_S, Blame, Death, StallWatch, cause_of, death_by
 from readers import io as storage
 from readers.cores import usable_cores
 
@@ -36,20 +35,6 @@ if TYPE_CHECKING:
     from beam_jobs.audit.job import Audit
 
 _FATAL_FILE = "fatal.json"
-_POLL_S = 0.1
-# Once may be chance: the kernel short of memory, or somebody's kill.
-_STRIKES = 2
-_MOST_UNEXPLAINED_DEATHS = 3
-_STALL_S = 60
-_STALL_BYTES_PER_S = 200_000
-
-
-@dataclass
-class _Death:
-    cause: str
-    input_hash: int = 0
-    """Of the input that the worker held, if any."""
-    last_words: str = ""
 
 
 class Local:
@@ -78,32 +63,21 @@ class Local:
             self._child.end()
 
     def run(self, job: Job, source: list[Any]) -> int:
-        strikes: Counter[int] = Counter()
-        fatal = _read_fatal(job)
+        blame = Blame(_read_fatal(job), self.workers, "use fewer --workers")
         decoded = 0
         while True:
             _remove_leftovers(job)
-            job = dataclasses.replace(job, fatal=fatal, restarted=bool(strikes))
+            job = dataclasses.replace(job, fatal=dict(blame.fatal), restarted=bool(blame.strikes))
             self._child.send((job, source, self.workers, self._request.beam_flags))
             death = _Watch(self._child, job, self._progress).until_end()
+            last_words = self._child.last_words()
             self._child.end()
             decoded += self._child.total(heartbeat.DECODED)
             if death is None or finish_journal(job.out, job.work):
                 return decoded
-            strikes[death.input_hash] += 1
-            if death.input_hash and strikes[death.input_hash] == _STRIKES:
-                fatal[death.input_hash] = (
-                    f"its decoder {death.cause}, twice. Convert the file with another program, or "
-                    "remove it"
-                )
-                storage.write_bytes(job.path(_FATAL_FILE), json.dumps(fatal).encode())
-            unexplained = sum(count for key, count in strikes.items() if key not in fatal)
-            if unexplained > _MOST_UNEXPLAINED_DEATHS + self.workers * bool(fatal):
-                raise BuildError(
-                    f"The job's processes died {unexplained} times, with no one file to blame; the "
-                    f"last {death.cause}. If memory is short, use fewer --workers. Finished work "
-                    f"is kept, and the same command goes on from there.\n{death.last_words}".strip()
-                )
+            blame.count(death, last_words)
+            if blame.fatal != job.fatal:
+                storage.write_bytes(job.path(_FATAL_FILE), json.dumps(blame.fatal).encode())
             self._progress.say(f"A worker {death.cause}. Going on from the finished work.")
             self._child = self._new_child()
 
@@ -115,7 +89,7 @@ def run_audit(audit: "Audit", request: Request, progress: Progress) -> None:
         stack.callback(child.end)
         child.send((audit, None, audit.workers, request.beam_flags))
         while True:
-            events = child.events(_POLL_S)
+            events = child.events(POLL_S)
             progress.update(child.total(heartbeat.DONE))
             for event in events:
                 match event["event"]:
@@ -127,7 +101,7 @@ def run_audit(audit: "Audit", request: Request, progress: Progress) -> None:
                         raise from_exit_status(event["exit_status"], event["message"])
                     case "died":
                         raise BuildError(
-                            f"A worker {_cause(event['code'])}. If memory is short, use fewer "
+                            f"A worker {cause_of(event['code'])}. If memory is short, use fewer "
                             f"--workers.\n{child.last_words()}".strip()
                         )
 
@@ -173,24 +147,23 @@ class _Watch:
         # The counted steps that are still to end. The runner finishes each before the next.
         self._steps: list[tuple[str, int, str]] = []
         self._packed: Counter[str] = Counter()
-        self._ticks = [0] * len(child.slots)
-        self._idle_s = [0.0] * len(child.slots)
-        self._stall_s = float(os.environ.get("SHARDWRIGHT_STALL_S", _STALL_S))
+        self._stalls = [StallWatch(slot) for slot in child.slots]
 
-    def until_end(self) -> _Death | None:
+    def until_end(self) -> Death | None:
         while True:
             started = time.monotonic()
-            events = self._child.events(_POLL_S)
+            events = self._child.events(POLL_S)
             self._show_progress()
             for event in events:
                 if event["event"] == "done":
                     return None
                 if event["event"] == "died":
-                    return self._death(event["worker"], _cause(event["code"]))
+                    slot = None if event["worker"] is None else self._child.slots[event["worker"]]
+                    return death_by(event["code"], slot)
                 self._note(event)
-            # Time spent suspended (Ctrl-Z, a closed lid) is nobody's stall.
-            if death := self._find_stall(min(time.monotonic() - started, 2 * _POLL_S)):
-                return death
+            for watch in self._stalls:
+                if death := watch.check(time.monotonic() - started):
+                    return death
 
     def _show_progress(self) -> None:
         done = self._child.total(heartbeat.DONE) - self._done_before
@@ -231,25 +204,3 @@ class _Watch:
         recipe = self._job.recipe
         may_shrink = recipe.shards.compression != "none" or recipe.balance.strategy == "undersample"
         check_room(self._job.work, to_come / 2 + (not may_shrink) * (written + to_come) / 2)
-
-    def _find_stall(self, elapsed_s: float) -> _Death | None:
-        for worker, slot in enumerate(self._child.slots):
-            is_idle = slot[heartbeat.INPUT_HASH] and slot[heartbeat.TICKS] == self._ticks[worker]
-            self._ticks[worker] = slot[heartbeat.TICKS]
-            self._idle_s[worker] = self._idle_s[worker] + elapsed_s if is_idle else 0
-            allowed_s = self._stall_s + slot[heartbeat.INPUT_BYTES] / _STALL_BYTES_PER_S
-            if self._idle_s[worker] > allowed_s:
-                return self._death(worker, "stalled")
-        return None
-
-    def _death(self, worker: int | None, cause: str) -> _Death:
-        input_hash = 0 if worker is None else self._child.slots[worker][heartbeat.INPUT_HASH]
-        return _Death(cause, input_hash, self._child.last_words())
-
-
-def _cause(exit_code: int) -> str:
-    if exit_code >= 0:
-        return f"crashed (exit status {exit_code})"
-    if exit_code == -signal.SIGKILL:
-        return "was killed, perhaps for lack of memory"
-    return f"crashed ({signal.strsignal(-exit_code)})"

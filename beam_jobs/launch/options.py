@@ -40,11 +40,15 @@ def storage_settings(options: PipelineOptions) -> storage.Settings:
     return dataclasses.replace(storage.Settings.from_flags(), **{n: given[n] for n in names})
 
 
+def runs_in_process(pipeline: beam.Pipeline) -> bool:
+    return any(name in type(pipeline.runner).__name__ for name in _IN_PROCESS_RUNNERS)
+
+
 def has_remote_workers(pipeline: beam.Pipeline) -> bool:
     runner = type(pipeline.runner).__name__
     environment = pipeline.options.view_as(views.PortableOptions).environment_type
     master = pipeline.options.view_as(views.FlinkRunnerOptions).flink_master
-    if any(name in runner for name in _IN_PROCESS_RUNNERS) or environment == "LOOPBACK":
+    if runs_in_process(pipeline) or environment == "LOOPBACK":
         return False
     # Left to themselves, these run Python in the launcher's process.
     is_embedded = "Prism" in runner or ("Flink" in runner and master in ("[local]", "[auto]"))

@@ -1,5 +1,6 @@
 """The build as a transform in the user's own pipeline, which the user runs."""
 
+import dataclasses
 import os
 
 import apache_beam as beam
@@ -60,6 +61,7 @@ class WriteDataset(beam.PTransform):
             with hold_out(job.out, job.work):
                 job = open_out(request, job, Progress(quiet=True))[0]
         job = prepare(job, None, (), request.transform)
+        job = dataclasses.replace(job, isolates_decoders=True)
         if is_remote:
             shipping.ship(pipeline.options, job)
         return write_dataset(rows | ListRows(job), job)

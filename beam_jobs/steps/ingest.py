@@ -106,6 +106,10 @@ def ingest_again(input_hashes: set[int], ingested: Ingested, job: Job) -> list[s
     return rows_files
 
 
+def ingest_batch(batch: Batch, job: Job) -> Packed:
+    return ingest(read_batch(batch, job), job)
+
+
 def ingest(inputs: Sequence[Input], job: Job, *, afresh: bool = False) -> Packed:
     """Gives every input at least one row. An input converted by an earlier run is not decoded."""
     seed = conversion_seed(job.recipe)

@@ -49,6 +49,8 @@ class Job:
     notices: tuple[Notice, ...] = ()
     fatal: dict[int, str] = field(default_factory=dict)
     """By input hash, the reason to reject each input that crashed or stalled a worker."""
+    isolates_decoders: bool = False
+    """No launcher supervises the workers, so each decodes in a process that it supervises."""
     restarted: bool = False
     """A worker died, and this is the launcher's next try."""
 
