@@ -52,3 +52,14 @@ shared = data.distribute(strategy, "train", 8, order=order, epochs=1, remainder=
 print([strategy.gather(batch["n"], 0).numpy().tolist() for _ in range(3) for batch in shared])
 """
     assert printed_by(code, order) == numbers(read(order, clips(), "train", 8, epochs=3))
+
+
+def test_replicas_get_the_operations_of_batches(order):
+    options = {"ops": [{"op": "noise"}, {"op": "mixup"}], "duration_s": 0.002, "crop": "random"}
+    options |= {"shuffle": False, "epochs": 1, "remainder": "drop"}
+    code = f"""
+shared = data.distribute(strategy, "train", 8, order=order, **{options})
+print([[strategy.gather(b[n], 0).numpy().tolist() for n in ("audio", "label")] for b in shared])
+"""
+    batches = read("numpy", clips(), "train", 8, **options)
+    assert printed_by(code, order) == [[b["audio"].tolist(), b["label"].tolist()] for b in batches]

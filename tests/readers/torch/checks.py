@@ -45,6 +45,7 @@ def saved(loader):
         ("photos", CROPS | {"batch_size": 5, "epochs": None, "start_step": 4}),
         ("clips", {"batch_size": 5, "buckets": True, "weights": "balanced"}),
         ("clips", {"batch_seconds": 0.3, "host": (2, 3)}),
+        ("clips", {"batch_size": 6, "ops": [{"op": "noise"}, {"op": "mixup"}], "balance": 0.5}),
         ("clips", {"batch_size": 7, "augment": lambda b, seed: b | {"seed": seed[::-1]}}),
     ],
 )
