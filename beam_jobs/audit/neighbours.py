@@ -17,6 +17,7 @@ _INDEXED_WINDOWS = 4
 _TEMPERATURE = 0.2
 _LEAST_LEAD = 0.4
 _OUTLYING_DEVIATIONS = 3
+_OUTLYING_LIKENESS = 0.4
 
 
 @dataclass(frozen=True)
@@ -82,20 +83,24 @@ def judge_labels(near: Neighbours, labels: np.ndarray) -> tuple[np.ndarray, np.n
 def judge_outliers(near: Neighbours, vectors: np.ndarray) -> np.ndarray:
     """0, or for an example that is far from even its neighbours, up to 1.
 
-    The distance is Euclidean: a strange sound's vector differs more in length than in direction.
+    A strange picture's vector differs from theirs in direction, and a strange sound's in length.
     """
-    counts = (near.rows >= 0).sum(1)
-    own = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))[:, None]
-    theirs = own[near.rows, 0]
-    each = np.sqrt((own**2 + theirs**2 - 2 * own * theirs * near.similarity).clip(min=0))
-    distance = (each * (near.rows >= 0)).sum(1) / counts.clip(min=1)
-    is_judged = has_voters(near)
+    scores, is_judged = np.zeros(len(vectors)), has_voters(near)
     if not is_judged.any():
-        return np.zeros(len(counts))
-    usual, upper = np.percentile(distance[is_judged], [50, 75])
+        return scores
+    lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
+    rows, cosines = near.rows[is_judged], near.similarity[is_judged]
+    own, theirs = lengths[is_judged, None], lengths[rows]
+    distances = np.sqrt((own**2 + theirs**2 - 2 * own * theirs * cosines).clip(min=0))
+    distance, cosine = (each.mean(1, where=rows >= 0) for each in (distances, cosines))
+
+    usual, upper = np.percentile(distance, [50, 75])
     # In a normal distribution, the upper quartile lies 0.674 deviations above the median.
     limit = max(usual + _OUTLYING_DEVIATIONS * (upper - usual) / 0.674, 1.1 * usual, 1e-3)
-    return np.where(is_judged & (distance > limit), 1 - usual / distance.clip(min=limit), 0)
+    far = np.where(distance > limit, 1 - usual / distance.clip(min=limit), 0)
+    likeness = cosine.clip(min=1e-3) / max(float(np.median(cosine)), 1e-3)
+    scores[is_judged] = np.maximum(far, np.where(likeness < _OUTLYING_LIKENESS, 1 - likeness, 0))
+    return scores
 
 
 def _apart(near: Neighbours, groups: np.ndarray, count: int) -> Neighbours:

@@ -1,6 +1,6 @@
 """Other tools and models, for planted_audit.py: audit_peers.py TASK ANSWER.json < QUESTION.json
 
-It runs in an environment of its own: pip install cleanlab imagededup timm transformers
+It runs in an environment of its own: pip install cleanlab imagededup timm
 """
 
 import json
@@ -61,42 +61,18 @@ def labels(vectors: list[list[float]], labels: list[list[int]]) -> dict[str, Any
 
 
 def embed(model: str, files: list[str]) -> list[list[float]]:
-    import torch
-
-    vector_of = (_picture_model if model.startswith("timm/") else _sound_model)(model)
-    started = time.process_time()
-    with torch.inference_mode():
-        vectors = [vector_of(file).tolist() for file in files]
-    each_ms = 1000 * (time.process_time() - started) / len(files)
-    print(f"{model}: {each_ms:.0f} ms of CPU time for each")
-    return vectors
-
-
-def _picture_model(model: str) -> Any:
     import timm
+    import torch
     from PIL import Image
 
     network = timm.create_model(f"hf_hub:{model}", pretrained=True, num_classes=0).eval()
     prepare = timm.data.create_transform(**timm.data.resolve_model_data_config(network))
-    return lambda file: network(prepare(Image.open(file).convert("RGB"))[None])[0]
-
-
-def _sound_model(model: str) -> Any:
-    """The mean over time and layers."""
-    import torch
-    from scipy import signal
-    from scipy.io import wavfile
-    from transformers import AutoModel
-
-    network = AutoModel.from_pretrained(model).eval()
-
-    def vector_of(file: str) -> Any:
-        rate_hz, samples = wavfile.read(file)
-        mono = torch.tensor(signal.resample_poly(samples.astype("f"), 16_000, rate_hz))
-        states = network(((mono - mono.mean()) / mono.std())[None], output_hidden_states=True)
-        return torch.cat(states.hidden_states).mean((0, 1))
-
-    return vector_of
+    started = time.process_time()
+    with torch.inference_mode():
+        vectors = [network(prepare(Image.open(f).convert("RGB"))[None])[0].tolist() for f in files]
+    each_ms = 1000 * (time.process_time() - started) / len(files)
+    print(f"{model}: {each_ms:.0f} ms of CPU time for each")
+    return vectors
 
 
 if __name__ == "__main__":

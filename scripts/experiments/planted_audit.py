@@ -36,7 +36,7 @@ _WRONG_SHARE = 0.05
 _STRANGERS = 5
 _OTHER_MODELS = {
     "image": ["timm/resnet18.a1_in1k", "timm/resnet50.a1_in1k"],
-    "audio": ["openai/whisper-base", "facebook/wav2vec2-base-960h"],
+    "audio": ["openai/whisper-base"],
 }
 
 

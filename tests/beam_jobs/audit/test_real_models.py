@@ -33,10 +33,11 @@ def test_whisper_gives_what_transformers_does():
     np.testing.assert_allclose(embed("audio", sweep.astype("f"))[::48], WHISPER, atol=0.01)
 
 
-def test_crops_and_a_wrong_label_among_flowers(shared_data, tmp_path):
+def test_crops_a_wrong_label_and_a_stranger_among_flowers(shared_data, tmp_path):
     flowers = [photos(shared_data / "flowers" / name)[:20] for name in ("daisy", "sunflowers")]
     truth = plant([*flowers[0][1:], *flowers[1]], tmp_path / "photos", EDITS, 5)
     shutil.copy(flowers[0][0], tmp_path / "photos/sunflowers/wrong.jpg")
+    shutil.copy(photos(shared_data / "camvid")[0], tmp_path / "photos/daisy/road.png")
     quick_build(tmp_path / "photos", tmp_path / "out")
     findings = tmp_path / "findings.csv"
     assert audit(tmp_path / "out", findings, None) == 0
@@ -46,6 +47,7 @@ def test_crops_and_a_wrong_label_among_flowers(shared_data, tmp_path):
     assert pairs <= planted and len(pairs) >= 9
     labels = [(row["source"], row["label"]) for row in read_findings(findings, "label")]
     assert ("sunflowers/wrong.jpg", "daisy") in labels and len(labels) <= 3
+    assert read_findings(findings, "outlier")[0]["source"] == "daisy/road.png"
 
 
 def test_a_wrong_label_among_spoken_digits(shared_data, tmp_path):

@@ -7,7 +7,7 @@ import zipfile
 
 import pytest
 
-from tests.files import class_folders, environment
+from tests.files import ROOT, class_folders, environment
 
 pytestmark = pytest.mark.slow
 
@@ -130,3 +130,20 @@ def test_workers_get_the_package_its_libraries_and_the_users_module(home, job):
         (metadata,) = [name for name in wheel.namelist() if name.endswith("METADATA")]
         assert b"Requires-Dist: tensorflow-transform==" in wheel.read(metadata)
     assert "hunter2" not in json.dumps(job["options"])
+
+
+def test_an_audit_is_translated_too(home, tmp_path):
+    command = [
+        *("audit", ROOT / "tests/format_1/image", "findings.csv", "--shared-disk"),
+        *("--runner=DataflowRunner", "--project=my-project", "--region=europe-west4"),
+        *("--temp_location=gs://bucket/temp", "--dry_run=True"),
+    ]
+    env = environment(STORAGE_EMULATOR_HOST="http://127.0.0.1:9", NO_GCE_CHECK="true")
+    offline = ["unshare", "--map-root-user", "--net", sys.executable, "-c", TRANSLATE]
+    subprocess.run([*offline, *command], cwd=tmp_path, env=env, check=True)
+    job = json.loads((tmp_path / "job.json").read_text())
+    assert "ParDo(embed)" in str(job["graph"]) and job["connections"] == []
+    assert not (tmp_path / "findings.csv").exists()
+    with zipfile.ZipFile(tmp_path / "shipped.whl") as wheel:
+        (metadata,) = (name for name in wheel.namelist() if name.endswith("/METADATA"))
+        assert "Requires-Dist: faiss-cpu==" in wheel.read(metadata).decode()
