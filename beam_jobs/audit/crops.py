@@ -51,7 +51,7 @@ def find_crops(thumbnails: np.ndarray, near: Neighbours) -> tuple[np.ndarray, np
     """Among each picture's nearest: [n, 2] pairs of rows, and how well their edges agree."""
     rows, places = np.nonzero(near.similarity[:, :_CANDIDATES] >= _LEAST_SIMILARITY)
     pairs = np.unique(np.sort(np.stack([rows, near.rows[rows, places]], 1)), axis=0)
-    pairs = pairs[thumbnails.any(axis=(1, 2))[pairs].all(1)]
+    pairs = pairs[(thumbnails.max(axis=(1, 2)) > 0)[pairs].all(1)]
 
     def compare(some: np.ndarray) -> list[float]:
         return [agreement(*thumbnails[pair]) for pair in some]

@@ -89,7 +89,7 @@ class AudioEmbedder(Embedder):
         from beam_jobs.media.audio import fingerprint, flaws, stored
 
         samples, rate_hz = stored.decode_audio(features, recipe), recipe.audio.sample_rate_hz
-        sounding = samples.any(axis=1)
+        sounding = np.count_nonzero(samples, axis=1) > 0
         # Without what `audio.duration_s` padded it with.
         samples = samples[: len(samples) - int(sounding[::-1].argmax())]
         measures.fingerprint = fingerprint.fingerprint(samples, rate_hz)
@@ -105,7 +105,7 @@ class AudioEmbedder(Embedder):
         )
         vectors = {}
         for frames in np.unique(lengths).tolist():
-            rows = np.flatnonzero(lengths == frames)
+            rows = np.flatnonzero(lengths == frames).tolist()
             mels = [self.log_mel(prepared[row], frames, self._network.bins) for row in rows]
             states = _in_batches(self._network, mels, self._BATCH_FRAMES // frames)
             for row, each in zip(rows, states, strict=True):

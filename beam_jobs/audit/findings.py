@@ -73,7 +73,8 @@ def find_all(
         _add_labels(found, near, is_empty, manifest)
         scores = neighbours.judge_outliers(near, vectors) * ~is_flawed
         found.by_kind["outlier"] = [
-            Finding(row, scores[row], _first(near.rows[row])) for row in np.flatnonzero(scores)
+            Finding(row, scores[row], _first(near.rows[row]))
+            for row in np.flatnonzero(scores).tolist()
         ]
         if len(alone := np.flatnonzero(~neighbours.has_voters(near))):
             found.notes.append(
@@ -81,7 +82,7 @@ def find_all(
                 "judged as mislabelled or outlying."
             )
     for name, scores in flaws.items():
-        found.by_kind[name] = [Finding(row, scores[row]) for row in np.flatnonzero(scores)]
+        found.by_kind[name] = [Finding(row, scores[row]) for row in np.flatnonzero(scores).tolist()]
     for findings in found.by_kind.values():
         names = columns.pick(rows["name"], [finding.row for finding in findings])
         keys = [(-round(f.score, 3), name, f) for f, name in zip(findings, names, strict=True)]
@@ -156,7 +157,7 @@ def _add_labels(
         Finding(
             row, leads[row], _first(rows[labels[rows] == likelier[row]]), classes[likelier[row]]
         )
-        for row in np.flatnonzero(leads)
+        for row in np.flatnonzero(leads).tolist()
         for rows in [near.rows[row]]
     ]
     counts = np.bincount(labels[labels >= 0], minlength=len(classes))

@@ -15,7 +15,7 @@ import numpy as np
 
 Weights = Mapping[str, np.ndarray]
 
-_MEAN, _STD = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
+_MEAN, _STD = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32)
 # What each publisher calls the parts of a layer.
 _DINOV2_PARTS = {
     "norm1": "norm1",

@@ -52,7 +52,7 @@ def labels(vectors: list[list[float]], labels: list[list[int]]) -> dict[str, Any
         for given in map(np.array, labels):
             folds = StratifiedKFold(5, shuffle=True, random_state=0)
             chances = cross_val_predict(
-                model, np.float32(vectors), given, cv=folds, method="predict_proba"
+                model, np.array(vectors, "f"), given, cv=folds, method="predict_proba"
             )
             rows = np.flatnonzero(find_label_issues(given, chances, n_jobs=1))
             found = np.stack([rows, chances[rows].argmax(1)], 1).tolist()

@@ -117,7 +117,7 @@ def with_other_model(data: Embedded, source: Path, model: str, peers: str) -> Em
         return embedded(source, model)
     question = {"model": model, "files": [str(source / name) for name in data.names]}
     answer = source.with_suffix(f".{model.partition('/')[2]}.json")
-    return data._replace(vectors=np.float32(ask_peers(peers, "embed", question, answer)))
+    return data._replace(vectors=np.array(ask_peers(peers, "embed", question, answer), "f"))
 
 
 def pairs_in(data: Embedded) -> list[tuple[str, str]]:
