@@ -1,4 +1,9 @@
-"""Every reach into Beam's insides. Importing this fails if a name that it relies on has gone."""
+"""Every reach into Beam's insides. Importing this fails if a name that it relies on has gone.
+
+The `beam` extra pins one minor version for that reason. The flag `--runner=DirectRunner` means the
+runner here too, since Beam's own would download Prism. It holds every shuffled byte in the driver,
+and hangs past 2 GB of them.
+"""
 
 import functools
 from collections.abc import Callable, Sequence

@@ -1,4 +1,9 @@
-"""`report.html`, from the manifest and the examples that Plan chose."""
+"""`report.html`, from the manifest and the examples that Plan chose.
+
+Only those examples are read, so the cost hardly grows with the dataset. Their copies are made
+again, which calls a user's operation a few more times. The page holds no times, so that two builds
+of the same files give the same bytes.
+"""
 
 import json
 import logging

@@ -1,4 +1,9 @@
-"""`Source`: recognises one layout of data, and yields its rows."""
+"""`Source`: recognises one layout of data, and yields its rows.
+
+To add a format, subclass it and list it in `FORMATS`. Override `cut` to list in parallel parts, and
+`defaults` to supply recipe keys. One that reads through `part.files` works in an archive too.
+`layouts.py` has bases for speech, and for one input to a file.
+"""
 
 import functools
 from collections.abc import Iterable, Iterator, Sequence

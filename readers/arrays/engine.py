@@ -1,4 +1,9 @@
-"""The engine: reads records by number, and fills batches from them."""
+"""The engine: reads records by number, and fills batches from them.
+
+It uses Numba because one loop then checks, parses and converts a whole batch with no Python between
+records, and resizes, flips and normalises a row while that is in the processor's cache. OpenCV as
+well would take the base install past the 300 MB that it may have.
+"""
 
 from collections.abc import Callable, Generator
 

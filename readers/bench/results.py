@@ -1,4 +1,8 @@
-"""What a benchmark finds, and what follows from it."""
+"""What a benchmark finds, and what follows from it.
+
+`Results.to_dict` is what `bench --json` prints, with `advice`. Without a step, its `wait_fraction`,
+`handover_ms` and `input_is_limit` are null. Megabytes are of the stored records, uncompressed.
+"""
 
 import math
 from dataclasses import dataclass, field

@@ -1,4 +1,8 @@
-"""Hints that keep a disk busy, and the page cache for what will be read. None changes a result."""
+"""Hints that keep a disk busy, and the page cache for what will be read. None changes a result.
+
+What the disk has taken of a shard leaves the cache, so that shards do not crowd out the packs that
+are still to be read. The first epoch after a build therefore comes mostly from the disk.
+"""
 
 import contextlib
 import itertools
