@@ -344,7 +344,7 @@ def test_each_epoch_from_a_bucket_fetches_the_dataset_again(bench):
 
 
 def test_the_speed_up_is_bounded_by_the_serial_steps_and_the_largest_folder():
-    steps = Counter({"Plan": 6, "Publish": 4, "Ingest": 60, "Assemble": 20, serial_share.LIST: 10})
+    steps = {"Plan": 6, "Publish": 4, "Ingest": 60, "Assemble": 20, serial_share.LIST: 10}
     assert serial_share.serial_s(steps) == 10
     assert serial_share.speed_up(steps, 1, 0.5) == 1
     assert serial_share.speed_up(steps, 16, 0.5) == 5
