@@ -1,4 +1,8 @@
-"""What an audit does differently for each kind of media: its model, and what that is given."""
+"""What an audit does differently for each kind of media: its model, and what that is given.
+
+The defaults are the best for their cost of those that scripts/experiments/planted_audit.py tries:
+ResNets give far more false label findings, and Whisper base takes over twice as long.
+"""
 
 import abc
 import functools

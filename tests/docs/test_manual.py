@@ -64,6 +64,8 @@ def run(command, place):
 @pytest.mark.slow
 @pytest.mark.parametrize("page", pages_with(commands))
 def test_the_commands_run(page, place):
+    if page == "quality.md":
+        (place / "findings.csv").write_text(*blocks(page, "csv"))
     for line in commands(page):
         words = shlex.split(line, comments=True)
         if words[1] == "build" and "--update" not in words:
