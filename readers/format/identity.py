@@ -2,6 +2,11 @@
 
 Each record carries its own checksum, so a shard of another build is whole in itself. Only the
 manifest's checksum of the file tells it apart.
+
+Cloud Storage keeps each object's CRC32C. On S3 a small shard is fetched whole, and a larger one is
+judged by its head, which passes a shard that differs only further on. So may the lengths and labels
+that stand in for a missing `head_crc32c`, most easily where records are large. `verify` finds both,
+and so does an interleaved read at the shard's end.
 """
 
 import contextlib

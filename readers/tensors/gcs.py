@@ -1,5 +1,9 @@
 """TensorFlow's own file system for gs://: when it can read a dataset, and what memory it takes.
 
+It takes no token, endpoint or requester-pays option, and sends whatever credentials it finds. Nor
+can it pin a generation. An object that is replaced while open fails the checksum of the record that
+lies across two requests, unless the cut falls between records or before their first difference.
+
 Importing this does not load TensorFlow.
 """
 
