@@ -1,6 +1,5 @@
 """`Dataset.torch_loader`."""
 
-import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import closing
 from dataclasses import replace
@@ -10,6 +9,7 @@ import torch.distributed
 
 from ..arrays.batches import Maker
 from ..arrays.indexed import by_count, by_duration
+from ..errors import OptionError
 from ..metadata import Metadata
 from ..options import OPTION_NAMES, Names, parse_options, whole_number
 from ..order.durations import DurationSchedule
@@ -79,12 +79,11 @@ class TorchLoader:
         """Sets `epoch`. A state that was just loaded keeps its place if it lies in that epoch."""
         epoch, epochs = whole_number("epoch", epoch, 0), self._options.epochs
         if epochs is None:
-            warnings.warn(
-                "set_epoch does nothing with epochs=None. Lightning reads such a loader one batch "
-                "ahead, and so loses a batch when it resumes: leave epochs out, and set max_steps.",
-                stacklevel=2,
+            raise OptionError(
+                "With epochs=None there is one endless iteration, and no epoch to set. Under "
+                "Lightning, leave epochs out and set max_steps: it reads an endless loader one "
+                "batch ahead, and so would lose a batch when it resumes."
             )
-            return
         if not (self._is_loaded and self._reached.epoch // epochs == epoch):
             self._reached, self._is_loaded = Position(epoch * epochs), False
         self._next = self._reached

@@ -310,9 +310,9 @@ def test_lightning_resumes_from_each_of_its_checkpoints(saving, options, tmp_pat
         assert fit(f"from {step}", checkpoint).trained == unbroken.trained[step:], step
 
 
-def test_lightning_with_an_endless_loader_is_warned_of():
+def test_lightning_with_an_endless_loader_is_refused():
     trainer = lightning.Trainer(accelerator="cpu", max_steps=1, limit_val_batches=0, barebones=True)
     model = Recorder()
     model.train_dataloader = lambda: photos(epochs=None)
-    with pytest.warns(UserWarning, match="leave epochs out"):
+    with pytest.raises(OptionError, match="leave epochs out"):
         trainer.fit(model)
