@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from .changes import MIX_NAMES
 from .errors import OptionError, unknown
 from .format.features import feature_of, features_of, has_pair
 from .format.manifest import target_feature
-from .format.transform import Batch, check_fitted, transform_outputs
+from .format.transform import Batch, check_fitted, check_numbers_apply, transform_outputs
 from .metadata import Metadata
 from .options import Names, Options, as_names
 
@@ -93,6 +94,18 @@ def _weighting(
     return name, table
 
 
+def _check_mixed(data: Metadata, options: Options, targets: tuple[str, ...]) -> None:
+    """A blend of two examples must not be trained towards the value of one of them."""
+    mix = next((op["op"] for op in options.ops or () if op.get("op") in MIX_NAMES), None)
+    target = target_feature(data.manifest)
+    blended = (target, data.kind, "log_mel")
+    if mix and target in ("label", "labels") and (left := [n for n in targets if n not in blended]):
+        raise OptionError(
+            f"{mix} blends the media and {target}, but not {', '.join(left)}, which supervised "
+            f"names as y. Leave that out, or remove {mix}."
+        )
+
+
 def select(data: Metadata, splits: tuple[str, ...], options: Options) -> Selection:
     features = features_of(data.features)
     companions = {name: feature.companion(name) for name, feature in features.items()}
@@ -130,6 +143,8 @@ def select(data: Metadata, splits: tuple[str, ...], options: Options) -> Selecti
         if name not in needs:
             raise unknown("feature", name, needs)
     names = names or default
+    if supervised and not options.augment:
+        _check_mixed(data, options, targets)
 
     weighted_by, weights = _weighting(data, splits, options, targets)
     stored = {source for name in names for source in needs[name]} | {weighted_by}
@@ -139,6 +154,7 @@ def select(data: Metadata, splits: tuple[str, ...], options: Options) -> Selecti
     stored |= {features[name].belongs_to for name in features.keys() & stored}
     if options.normalize:
         check_fitted(data.root, data.manifest, features.keys() & stored)
+        check_numbers_apply(data.manifest, options.normalize, features.keys() & stored)
     extras = [companions.get(source) for name in names for source in needs[name]]
     return Selection(
         stored=tuple(name for name in features if name in stored),

@@ -5,6 +5,7 @@ With these the built-in steps are a few plain operations, in `arrays.transform` 
 """
 
 import math
+from collections import ChainMap
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -80,10 +81,26 @@ def normalized_by(manifest: Any, normalize: Any) -> Any:
         )
     top = {"uint8": 255, "uint16": 65535}.get(features[name].get("dtype", "uint8"), 1)
     top = top if name == "image" else 1
+    if top > 1 and max(mean.max(), std.max()) > 1:
+        raise OptionError(
+            f"normalize takes the mean and std of pixels on a scale of 0 to 1, not {normalize!r}. "
+            f"Divide them by {top}."
+        )
     chosen = {name: {"mean": (mean * top).tolist(), "std": (std * top).tolist()}}
-    numbers = {"normalization": {**Fitted.of(manifest).normalization, **chosen}}
     transform = manifest.get("transform")
+    # A view's own numbers take a pass over its records, so they are looked up only if needed.
+    numbers = {"normalization": ChainMap(chosen, (transform or manifest)["normalization"])}
     return manifest | numbers | {"transform": transform and transform | numbers}
+
+
+def check_numbers_apply(manifest: Any, normalize: Any, read: Collection[str]) -> None:
+    """Refuses a `(mean, std)` that is for the log-mel, where only the audio is read."""
+    is_passed_over = "log_mel" in manifest["features"] and "log_mel" not in read
+    if isinstance(normalize, tuple) and is_passed_over and "audio" in read:
+        raise OptionError(
+            "normalize=(mean, std) is for log_mel where that is stored, and only audio is used "
+            "here. Pass normalize=True, or False and scale the audio in the model."
+        )
 
 
 def bucket_feature(column: str) -> str:

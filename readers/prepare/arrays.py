@@ -20,8 +20,8 @@ _OPTIONS = "normalize", "image_size", "crop", "duration_s", "channels_first"
 
 def prepare(manifest: Mapping[str, Any], file: Any, options: Mapping[str, Any]) -> dict[str, Any]:
     """Where the build cut windows, each array has one more axis in front, for this file's."""
-    kind, normalize = manifest["kind"], options.get("normalize")
-    check_options(kind, options, _OPTIONS)
+    kind = manifest["kind"]
+    normalize = check_options(kind, options, _OPTIONS)
     check_preparable(manifest)
     fitted = Fitted.of(normalized_by(manifest, normalize))
     if isinstance(file, str | os.PathLike):

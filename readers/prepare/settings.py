@@ -50,7 +50,8 @@ class ImageSettings:
         return self.range is not None and self.range[1] <= 255
 
 
-def check_options(kind: str, given: Mapping[str, Any], allowed: Collection[str]) -> None:
+def check_options(kind: str, given: Mapping[str, Any], allowed: Collection[str]) -> Any:
+    """Returns `normalize`, in plain values."""
     for name, value in given.items():
         if name not in allowed:
             raise unknown("option", name, allowed)
@@ -67,6 +68,7 @@ def check_options(kind: str, given: Mapping[str, Any], allowed: Collection[str])
         raise OptionError(f'crop="{crop}" is for training. Pass the crop that you evaluate with.')
     if crop is not None and crop not in crops:
         raise unknown("crop", crop, crops)
+    return parse_options({n: given.get(n) for n in ("normalize", "channels_first")}).normalize
 
 
 def check_preparable(manifest: Mapping[str, Any]) -> None:

@@ -25,6 +25,7 @@ class ServedModel:
         model: Any,
         features: str | Sequence[str] | None,
         normalize: bool,
+        channels_first: bool | None = None,
     ) -> None:
         if not isinstance(model, keras.Model) or keras.backend.backend() != "tensorflow":
             raise OptionError("export_model takes a Keras 3 model on the TensorFlow backend.")
@@ -36,13 +37,20 @@ class ServedModel:
         stored = {
             part for name in inputs for part in made.get(name, [stored_feature(name, manifest)])
         }
+        self.media = stored & {manifest["kind"], "log_mel"}
         self._mel = (
             TensorLogMel.of(manifest["features"]["log_mel"]) if "log_mel" in stored else None
         )
         self._transform = TensorTransform(dataset, manifest) if normalize else None
 
         known = features_of(manifest["features"])
-        self._inputs, self._any_length = inputs, _takes_any_length(model, inputs, known)
+        self.planar = _planar(inputs, manifest["kind"], known, channels_first)
+        """The inputs that the model takes with their channels first. All else has them last."""
+        self._any_length = not self.planar and _takes_any_length(model, inputs, known)
+        self._inputs = inputs = {
+            name: (None, *shape[2:], shape[1]) if shape and name in self.planar else shape
+            for name, shape in inputs.items()
+        }
         self.specs: dict[str, Any] = {}
         """What a caller sends."""
         for name in sorted({"audio" if name == "log_mel" else name for name in stored}):
@@ -69,6 +77,9 @@ class ServedModel:
             if name not in batch:
                 batch[name] = implied(name, batch[stored_feature(name, self.manifest)])
             values[name] = _with_shape(name, batch[name], shape, self._any_length, checks_shapes)
+        for name in self.planar:
+            last = values[name].shape.rank - 1
+            values[name] = tf.transpose(values[name], [0, last, *range(1, last)])
         listed = list(values.values())
         given = values if self._by_name else listed if listed[1:] else listed[0]
         return self.model(given, training=False)
@@ -152,6 +163,26 @@ def _model_inputs(
     # A subclassed model has no symbolic inputs. It gets a dict for a list of names.
     by_name = isinstance(structure, Mapping) or not (tensors or isinstance(features, str | None))
     return dict(zip(names, shapes or [None] * len(names), strict=True)), by_name
+
+
+def _planar(
+    inputs: Mapping[str, Any], kind: str, known: Mapping[str, Feature], channels_first: bool | None
+) -> list[str]:
+    """As `channels_first` says, or else the shapes of the model's inputs."""
+    names = []
+    for name in (kind, "pair"):
+        if name not in inputs or not (known[name].is_packed and known[name].frame):
+            continue
+        shape, channels = inputs[name], known[name].channels
+        has_axis = bool(shape) and len(shape) == len(known[name].in_batch()[0])
+        if channels_first and shape and not (has_axis and shape[1] in (channels, None)):
+            raise OptionError(
+                f"channels_first gives {name} its {channels} channels after the batch's axis, but "
+                f"the model takes shape {shape}. Leave it out."
+            )
+        is_told = has_axis and shape[1] == channels != shape[-1]
+        names += [name] * bool(is_told if channels_first is None else channels_first)
+    return names
 
 
 def _takes_any_length(model: Any, inputs: Mapping[str, Any], known: Mapping[str, Feature]) -> bool:

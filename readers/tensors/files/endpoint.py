@@ -40,7 +40,7 @@ def file_endpoint(served: ServedModel, options: Mapping[str, Any]) -> Callable[[
             f"The model does not take {kind} of shape {spec.shape}. Pass "
             f"{'image_size' if kind == 'image' else 'duration_s'} as it was trained."
         ) from error
-    interpret = _interpreter(served, target, outputs.get("scores"))
+    interpret = _interpreter(served, target, outputs.get("scores"), bool(served.planar))
     is_batched = spec.shape[1:].is_fully_defined() and not is_windowed
     if is_windowed and (len(outputs) > 1 or not interpret):
         raise OptionError(
@@ -65,6 +65,9 @@ def file_endpoint(served: ServedModel, options: Mapping[str, Any]) -> Callable[[
             pick = (lambda rows: pool(rows, axis=0)) if is_windowed else (lambda rows: rows[0])
             return tf.nest.map_structure(pick, run(clips))
 
+        reason = "serve_file: files is empty. Send the bytes of one or more files."
+        with tf.control_dependencies([tf.debugging.Assert(tf.size(files) > 0, [reason])]):
+            files = tf.identity(files)
         # Padding would make a clip's answer depend on the others in its call.
         results = run(each(lambda one: one[0], spec)) if is_batched else each(run_alone, outputs)
         return results | (interpret(results["scores"]) if interpret else {})
@@ -84,19 +87,24 @@ def _by_name(outputs: Any) -> dict[str, Any]:
     return {f"output_{index}": value for index, value in enumerate(flat)}
 
 
-def _interpreter(served: ServedModel, target: str | None, scores: Any) -> Any:
+def _interpreter(
+    served: ServedModel, target: str | None, scores: Any, is_planar: bool = False
+) -> Any:
     """A function from scores to their `label` or `mask`. None if they are not of the classes."""
     classes = served.manifest["classes"]
     rank = {"label": 2, "labels": 2, "mask": 4}.get(target or "")
     if scores is None or scores.shape.rank != rank or not classes:
         return None
-    is_binary = scores.shape[-1] == 1 and len(classes) == 2 and target != "labels"
+    axis = 1 if is_planar and scores.shape[1] in (1, len(classes)) else -1
+    is_binary = scores.shape[axis] == 1 and len(classes) == 2 and target != "labels"
     threshold = _threshold(served.model) if is_binary else None
-    if threshold is None and scores.shape[-1] != len(classes):
+    if threshold is None and scores.shape[axis] != len(classes):
         return None
 
     def interpret(values: Any) -> dict[str, Any]:
-        best = tf.argmax(values, -1) if threshold is None else values[..., 0] > threshold
+        best = (
+            tf.argmax(values, axis) if threshold is None else tf.squeeze(values > threshold, axis)
+        )
         ids = tf.cast(best, tf.int32)
         return {"mask": ids} if target == "mask" else {"label": tf.gather(classes, ids)}
 

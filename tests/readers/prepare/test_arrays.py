@@ -97,6 +97,8 @@ data.prepare("{tmp_path}/new.aiff")
         ("clips", {"duration_s": 0}, "0 to 1800 seconds"),
         ("clips", {"image_size": 8}, "applies to images"),
         ("clips", {"normalize": "imagenet"}, "for RGB images"),
+        ("crop", {"normalize": 5}, "normalize should be True"),
+        ("crop", {"channels_first": "no"}, "channels_first should be True or False"),
     ],
 )
 def test_a_wrong_option_is_refused_before_the_file_is_read(name, options, message):

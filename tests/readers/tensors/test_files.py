@@ -115,6 +115,60 @@ def test_a_saved_model_answers_each_clip_as_keras_does_alone(tmp_path):
     assert saved.classes().numpy().tolist() == [b"cat", b"dog", b"owl"]
     with pytest.raises(tf.errors.InvalidArgumentError, match=r"files\[1\] is not a WAV"):
         saved.serve_file([files[0], b"text"])
+    with pytest.raises(tf.errors.InvalidArgumentError, match="files is empty"):
+        saved.serve_file([])
+
+
+@pytest.mark.slow
+def test_every_endpoint_has_a_folds_numbers_and_duration_s(tmp_path):
+    (data, files), model = built("clips"), classifier((None, 8))
+    train, _ = data.fold(2, 0)
+    train.export_model(model, tmp_path, duration_s=0.125)
+    saved, whole = tf.saved_model.load(tmp_path), [e["audio"] for (e,) in stored(data)]
+    expected, as_built = (
+        model(np.array([e["log_mel"] for (e,) in stored(view, normalize=True, duration_s=0.125)]))
+        for view in (data.normalized_like(train), data)
+    )
+    assert np.abs(expected - as_built).max() > 0.02
+    lengths = np.array([*map(len, whole)], np.int32)
+    padded = np.array([np.pad(a, (0, lengths.max() - len(a)), constant_values=1) for a in whole])
+    for scores in (
+        saved.serve_file(files)["scores"],
+        [saved.serve({"audio": clip[None]})[0] for clip in whole],
+        saved.serve_padded({"audio": padded, "audio_length": lengths}),
+    ):
+        np.testing.assert_allclose(scores, expected, atol=5e-3)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "shape", "given"),
+    [
+        ("crop", (3, 40, 56), {}),
+        ("crop", (3, None, None), {"channels_first": True}),
+        ("fixed", (2, 1600), {}),
+    ],
+)
+def test_a_model_with_its_channels_first_gets_them_so(name, shape, given, tmp_path):
+    data, files = built(name)
+    model = keras.Sequential([keras.Input(shape), layers.Identity()])
+    for target in ("served", "model.tflite"):
+        data.export_model(model, tmp_path / target, **given)
+    ((raw,), *_), ((read,), *_) = stored(data), stored(data, normalize=True, channels_first=True)
+    saved, sent = tf.saved_model.load(tmp_path / "served"), {data.kind: raw[data.kind][None]}
+    lite = tf.lite.Interpreter(str(tmp_path / "model.tflite")).get_signature_runner()
+    for scores in (saved.serve(sent), lite(**sent)["scores"]):
+        np.testing.assert_allclose(scores[0], read[data.kind], atol=1e-4, strict=True)
+    assert np.abs(saved.serve_file(files[:1])["scores"][0] - read[data.kind]).mean() < 0.05
+
+
+def test_options_that_do_not_fit_the_model_are_refused(tmp_path):
+    with pytest.raises(OptionError, match="channels_first gives image its 3 channels"):
+        built("crop")[0].export_model(classifier((40, 56, 3)), tmp_path, channels_first=True)
+    with pytest.raises(OptionError, match="only audio is used"):
+        built("clips")[0].export_model(
+            classifier((None, 1)), tmp_path, features="audio", normalize=[0, 0.1]
+        )
 
 
 @pytest.mark.slow
@@ -151,9 +205,9 @@ def test_a_model_of_one_length_gets_that_much_of_each_clip():
 
 
 def test_scores_are_read_by_what_the_dataset_and_the_model_show():
-    def read(model, target, classes, scores):
+    def read(model, target, classes, scores, is_planar=False):
         served = type("Served", (), {"model": model, "manifest": {"classes": classes}})
-        interpret = _interpreter(served, target, scores := tf.constant(scores))
+        interpret = _interpreter(served, target, scores := tf.constant(scores), is_planar)
         return interpret and {k: v.numpy().tolist() for k, v in interpret(scores).items()}
 
     two, linear = ["no", "yes"], classifier((4, 2), 1)
@@ -164,6 +218,7 @@ def test_scores_are_read_by_what_the_dataset_and_the_model_show():
     assert read(linear, "label", two, [[0.2], [-0.1]]) == {"label": [b"yes", b"no"]}
     assert read(linear, "labels", two, [[0.7, 0.9]]) == {"label": [b"yes"]}
     assert read(linear, "mask", two, [[[[0.0, 1], [1, 0]]]]) == {"mask": [[[1, 0]]]}
+    assert read(linear, "mask", two, [[[[0.0, 3]], [[1, 2]]]], True) == {"mask": [[[1, 0]]]}
 
 
 def test_a_model_that_a_file_cannot_answer_is_exported_with_a_warning(tmp_path):
