@@ -1,4 +1,8 @@
-"""Settles a cell such as "1,234", which is 1234 in one country and 1.234 in another."""
+"""Settles a cell such as "1,234", which is 1234 in one country and 1.234 in another.
+
+Where no other cell decides, "1,234" stops the build. "1.234" has a decimal point, with a warning if
+the file uses semicolons.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Iterable

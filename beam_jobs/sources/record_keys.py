@@ -1,4 +1,8 @@
-"""What the keys of a TFRecord's records mean, where another tool wrote them."""
+"""What the keys of a TFRecord's records mean, where another tool wrote them.
+
+Model Garden's label is image/class/synset, else image/class/text, else image/class/label. A box's
+is image/object/class/text, else image/object/class/label by a .pbtxt label map.
+"""
 
 import functools
 import itertools

@@ -1,4 +1,10 @@
-"""Whether a manifest is as its builder wrote it: by its checksum, or else by its own arithmetic."""
+"""Whether a manifest is as its builder wrote it: by its checksum, or else by its own arithmetic.
+
+Arithmetic is all that an early manifest allows. It does not reach `made_from`, `parent`, `changes`,
+`notices`, `statistics`, most of `recipe` and `transform`, `median_frequency` weights, a split's
+`size_px` or `frames` that `features` does not fix, `normalization` without a transform, or edits
+that agree with each other.
+"""
 
 import re
 from collections.abc import Callable, Iterator, Mapping

@@ -225,7 +225,7 @@ def test_the_command_says_when_it_has_no_checksums_to_go_by():
 
 
 @pytest.mark.parametrize("kind", ["audio", "image", "mask"])
-def test_without_checksums_only_what_the_docs_list_goes_unchecked(kind):
+def test_without_checksums_only_what_arithmetic_cannot_reach_goes_unchecked(kind):
     manifest = manifest_of(RELEASED / kind)
     unchecked = {"made_from", "parent", "notices", "statistics", "recipe", "transform"}
     unchecked |= {"median_frequency", "size_px", "frames"}

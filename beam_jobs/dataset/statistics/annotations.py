@@ -1,4 +1,9 @@
-"""What the boxes or events are like: how many, how large and how long."""
+"""What the boxes or events are like: how many, how large and how long.
+
+A background is an annotated record with no box or event, before augmentation crops any out. In
+`source_duration_s` and `source_event_durations_s`, overlapping windows each count in full, and
+`overlap_s` is the excess. `box_size_px` is the root of a box's stored area.
+"""
 
 from typing import Any
 

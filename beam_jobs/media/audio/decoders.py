@@ -1,4 +1,8 @@
-"""Gives each audio format to the decoder that reads it correctly."""
+"""Gives each audio format to the decoder that reads it correctly.
+
+Uncompressed WAV is read here. libsndfile reads other WAVs, AIFF, SPHERE, Wave64, AU, CAF and Ogg
+Vorbis. FFmpeg reads the rest, chained Ogg, and the codecs that libsndfile lacks.
+"""
 
 import io
 from collections.abc import Iterator

@@ -1,4 +1,8 @@
-"""Float samples that are not on the scale of ±1, as when a program forgets to divide."""
+"""Float samples that are not on the scale of ±1, as when a program forgets to divide.
+
+They are divided by 32,768 if most lie beyond ±1, and they are whole numbers or pass ±64. Past twice
+that scale the file is rejected.
+"""
 
 import dataclasses
 

@@ -1,4 +1,9 @@
-"""Pictures with more bits or bands than are stored, and which of their values are taken."""
+"""Pictures with more bits or bands than are stored, and which of their values are taken.
+
+Without `image.range`, a float TIFF is read as 0 to 1, or as 0 to 255 if a value exceeds 1.5. A
+signed or 32-bit one is read as 0 to 255. A range that ends above 255 leaves 8-bit files as they
+are.
+"""
 
 import contextlib
 import io

@@ -1,4 +1,7 @@
-"""From an embedded ICC profile to sRGB, through Little CMS. A broken profile counts as none."""
+"""From an embedded ICC profile to sRGB, through Little CMS. A broken profile counts as none.
+
+PNG's gamma is ignored.
+"""
 
 import functools
 import io

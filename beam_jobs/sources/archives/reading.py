@@ -1,4 +1,9 @@
-"""Lists the members of one zip or tar, each with the place from which a worker reads it."""
+"""Lists the members of one zip or tar, each with the place from which a worker reads it.
+
+A tar has no directory, so listing it reads every header, and in a store streams it once. One in
+gzip is inflated here, to note where its stream can be entered, and again in parts by the workers. A
+name that is not UTF-8 is read by `source.encoding`, or as code page 437 if Windows wrote the zip.
+"""
 
 import bz2
 import contextlib

@@ -1,4 +1,8 @@
-"""Finds the tables of events that plainly belong to a folder's recordings."""
+"""Finds the tables of events that plainly belong to a folder's recordings.
+
+They lie beside the recordings or in a neighbouring folder, and a quarter of the recordings must
+have one. Nothing is sought if the recipe sets a label, a kept column, a pair or `source.rows_fn`.
+"""
 
 import posixpath
 import re

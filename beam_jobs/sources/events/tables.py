@@ -1,4 +1,8 @@
-"""Reads a table of events: Raven's, Audacity's, RTTM, DCASE's, or any with times and a label."""
+"""Reads a table of events: Raven's, Audacity's, RTTM, DCASE's, or any with times and a label.
+
+An event with no label is of the class `event`. A Raven table over several files needs the columns
+`Begin File` and `File Offset`.
+"""
 
 import contextlib
 import functools

@@ -1,4 +1,8 @@
-"""COCO: JSON files of images, annotations and categories, usually one for each split."""
+"""COCO: JSON files of images, annotations and categories, usually one for each split.
+
+Of a folder's files, `instances*` are read if there are any, else all with boxes, else the captions.
+One whose images are all absent is passed over. An image's other keys are columns.
+"""
 
 import contextlib
 import functools

@@ -1,4 +1,7 @@
-"""Speech Commands: WORD/SPEAKER_nohash_N.wav, and lists of the held-out clips."""
+"""Speech Commands: WORD/SPEAKER_nohash_N.wav, and lists of the held-out clips.
+
+The background noise is ignored.
+"""
 
 import functools
 from collections.abc import Iterator

@@ -1,4 +1,8 @@
-"""Pascal VOC: an XML file for each image, and lists of the splits in ImageSets/Main/."""
+"""Pascal VOC: an XML file for each image, and lists of the splits in ImageSets/Main/.
+
+An object's `part` is no object. XML that declares entities is rejected. With `boxes.instances`, the
+lists are those in ImageSets/Segmentation/.
+"""
 
 import functools
 import re

@@ -1,4 +1,8 @@
-"""WebDataset: tars in which the files of one sample share their name up to its first dot."""
+"""WebDataset: tars in which the files of one sample share their name up to its first dot.
+
+A tar is one if it has .cls members, or two of these: numbered names, no folders, and .json or .txt
+members. A sample's other media is left out, with a warning.
+"""
 
 import json
 import posixpath

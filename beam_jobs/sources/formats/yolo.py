@@ -1,4 +1,8 @@
-"""YOLO: a text file of relative boxes for each image, in labels/ or beside it, and maybe a YAML."""
+"""YOLO: a text file of relative boxes for each image, in labels/ or beside it, and maybe a YAML.
+
+The splits are the folders or lists that the YAML names, else train.txt and valid.txt, else split
+folders. A `val` that is the same as `train` is read as train.
+"""
 
 import contextlib
 import functools

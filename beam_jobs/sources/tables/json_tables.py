@@ -1,4 +1,8 @@
-"""JSON Lines, and the shapes in which a JSON document holds a table."""
+"""JSON Lines, and the shapes in which a JSON document holds a table.
+
+Those are an array of objects, arrays or paths; an object around one such array; an object keyed by
+file; and pandas' `columns`, `index` and `split` forms. Only an object is read whole.
+"""
 
 import itertools
 import json

@@ -1,4 +1,7 @@
-"""A text table's lines, in whatever encoding and with whatever line ends it was saved."""
+"""A text table's lines, in whatever encoding and with whatever line ends it was saved.
+
+UTF-16 and -32 need a byte-order mark only if the table does not start with an ASCII character.
+"""
 
 import contextlib
 import gzip
