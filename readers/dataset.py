@@ -44,7 +44,7 @@ class Dataset(Metadata):
         return f"<{what} {self.root}: {self.kind}, {len(self.classes):,} classes; {counts}>"
 
     def where(self, condition: "Condition | None" = None, /, **values: Any) -> "Dataset":
-        """A view of the records that meet every condition, in each split. See docs/views.md.
+        """A view of the records that meet every condition, in each split. See docs/reader.md.
 
         A keyword names a column, and gives a value or a list of values. `condition` takes the
         columns as NumPy arrays by name, and returns a bool for each record.
@@ -128,7 +128,7 @@ class Dataset(Metadata):
     def torch_loader(
         self, split: Names, batch_size: int | None = None, **options: Any
     ) -> "TorchLoader":
-        """`batches` as PyTorch tensors on `device`, for this rank. See docs/pytorch.md."""
+        """`batches` as PyTorch tensors on `device`, for this rank. See docs/reader.md."""
         from .torch.loader import TorchLoader
 
         return TorchLoader(self, split, batch_size, options)

@@ -23,6 +23,7 @@ class Recipe:
     """
 
     seed: Annotated[int, between(0, 2**63 - 1)] = 0
+    """Seeds every random choice: splits, order and augmentation."""
     source: sections.Source = field(default_factory=sections.Source)
     columns: sections.Columns = field(default_factory=sections.Columns)
     audio: sections.Audio = field(default_factory=sections.Audio)

@@ -20,6 +20,8 @@ _PAUSE_POWER = 1e-4
 
 
 class Gain(Op):
+    """Scales the level."""
+
     db: Decibels = (-6, 6)
 
     def __call__(self, clip: Clip, rng: Rng) -> Clip:
@@ -27,6 +29,8 @@ class Gain(Op):
 
 
 class Polarity(Op):
+    """Negates the samples."""
+
     p: Probability = 0.5
 
     def __call__(self, clip: Clip, rng: Rng) -> Clip:
@@ -34,6 +38,11 @@ class Polarity(Op):
 
 
 class TimeMask(Op):
+    """Silences spans, by default of 2 to 15% of the clip.
+
+    They may overlap. An event is dropped only if all of it is silenced.
+    """
+
     ms: Annotated[Range | None, between(0, 3_600_000)] = None
     fraction: Annotated[Range | None, between(0, 1)] = None
     count: Annotated[WholeRange, between(0, 1000)] = 1
@@ -50,6 +59,12 @@ class TimeMask(Op):
 
 
 class Noise(Op):
+    """Adds Gaussian noise.
+
+    Each channel gets its own. SNR compares mean powers over the whole clip, padding included, so a
+    silent clip stays silent.
+    """
+
     snr_db: Decibels = (10, 30)
     color: Literal["white", "pink"] = "white"
 
@@ -64,6 +79,8 @@ class Noise(Op):
 
 
 class Background(FolderOp):
+    """Adds a random stretch of a sound from `folder`, looped if too short."""
+
     snr_db: Decibels = (5, 20)
 
     def resolve(self, settings: Settings, key: str) -> Self:

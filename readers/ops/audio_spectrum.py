@@ -24,6 +24,13 @@ _EDGES = {
 
 
 class Filter(Op):
+    """A Butterworth filter. At 16 kHz, a low edge defaults to 40–400 Hz and a high one to
+    2,400–7,200.
+
+    It is 3 dB down at each edge, and causal, except with events or a pair, where it has zero phase.
+    The default edges scale with the sample rate.
+    """
+
     type: Literal["low_pass", "high_pass", "band_pass"] = "low_pass"
     cutoff_hz: Hertz = None
     low_hz: Hertz = None
@@ -71,6 +78,12 @@ class Filter(Op):
 
 
 class Reverb(FolderOp):
+    """Convolves with an impulse response from `folder`, or a synthetic room's (by default 0.1 to
+    0.6 s).
+
+    The clip keeps its length, level and timing.
+    """
+
     rt60_s: Annotated[Range | None, between(0.01, 20)] = None
     wet: Annotated[Range, between(0, 1)] = 1.0
     alternatives = ("folder", "rt60_s")
@@ -93,6 +106,12 @@ class Reverb(FolderOp):
 
 
 class SpecAugment(Op):
+    """Masks `log_mel` after all other operations, by default up to 10% of frames and 15% of bins
+    each time.
+
+    A mask holds each bin's mean over the clip. `audio` is left as it is.
+    """
+
     time_masks: Annotated[WholeRange, between(0, 1000)] = 2
     frames: Annotated[WholeRange | None, between(0, 1_000_000)] = None
     frequency_masks: Annotated[WholeRange, between(0, 1000)] = 2

@@ -15,6 +15,8 @@ Rate = Annotated[Range, between(0.25, 4)]
 
 
 class Shift(Op):
+    """Delays or advances the clip, by default by up to a tenth. Silence comes in."""
+
     ms: Annotated[Range | None, between(-3_600_000, 3_600_000)] = None
     fraction: Annotated[Range | None, between(-1, 1)] = None
     alternatives = ("ms", "fraction")
@@ -25,6 +27,8 @@ class Shift(Op):
 
 
 class Speed(Op):
+    """Resamples: 2 is half as long and an octave higher."""
+
     rate: Rate = (0.9, 1.1)
     needs = (soxr,)
 
@@ -33,6 +37,12 @@ class Speed(Op):
 
 
 class TimeStretch(Op):
+    """Changes the length and keeps the pitch.
+
+    Overlap-add suits speech and single sounds. Dense music can warble, and a click can be doubled
+    or dropped.
+    """
+
     rate: Rate = (0.8, 1.25)
 
     def __call__(self, clip: Clip, rng: Rng) -> Clip:
@@ -40,6 +50,8 @@ class TimeStretch(Op):
 
 
 class PitchShift(Op):
+    """Changes the pitch and keeps the length."""
+
     semitones: Annotated[Range, between(-24, 24)] = (-2, 2)
     needs = (soxr,)
 

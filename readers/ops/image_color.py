@@ -24,6 +24,11 @@ NORMAL_UNIT = 4096
 
 
 class ColorJitter(Op):
+    """With no amount given: factors of 0.8 to 1.2, and ±10°.
+
+    Once one is given, the others change nothing. Hue turns colours about the grey axis.
+    """
+
     brightness: Factor = None
     contrast: Factor = None
     saturation: Factor = None
@@ -59,6 +64,8 @@ class ColorJitter(Op):
 
 
 class Grayscale(Op):
+    """Sets all channels to the luma."""
+
     p: Probability = 0.5
     needs_8_bits = True
     needs = (cv2,)
@@ -76,6 +83,8 @@ class Grayscale(Op):
 
 
 class Blur(Op):
+    """Gaussian blur."""
+
     sigma_px: Annotated[Range, between(0, 100)] = (0.3, 1.5)
     needs = (cv2,)
 
@@ -88,6 +97,8 @@ class Blur(Op):
 
 
 class Noise(Op):
+    """Adds Gaussian noise, in levels of 255."""
+
     sigma_levels: Annotated[Range, between(0, 255)] = (2, 12)
     needs_8_bits = True
     needs = (cv2,)
@@ -102,6 +113,8 @@ class Noise(Op):
 
 
 class Jpeg(Op):
+    """Adds compression artefacts."""
+
     quality: Annotated[WholeRange, between(1, 100)] = (30, 90)
     needs_8_bits = True
     needs = (cv2,)
@@ -121,6 +134,8 @@ class Jpeg(Op):
 
 
 class Cutout(Op):
+    """Fills random boxes with grey."""
+
     area: Annotated[Range, between(0, 1)] = (0.02, 0.15)
     count: Annotated[WholeRange, between(0, 1000)] = 1
     level: Annotated[WholeRange, between(0, 255)] = 128

@@ -41,6 +41,11 @@ class Uncovering(Op):
 
 
 class RandomCrop(Uncovering):
+    """Pads, then cuts at a random place. The size defaults to `image.size_px`, or 224.
+
+    A smaller image is first enlarged to cover the crop.
+    """
+
     size_px: Size = None
     padding_px: Annotated[int | None, between(0, 4096)] = None
     sets_size = True
@@ -72,6 +77,8 @@ class RandomCrop(Uncovering):
 
 
 class RandomResizedCrop(Op):
+    """Resizes a random box to `size_px`. Its ratio defaults to 3/4 to 4/3 of that size's."""
+
     size_px: Size = None
     area: Annotated[Range, between(0.001, 1)] = (0.3, 1.0)
     aspect_ratio: Annotated[Range | None, between(0.01, 100)] = None
@@ -102,6 +109,8 @@ class RandomResizedCrop(Op):
 
 
 class Flip(Op):
+    """Mirrors the image."""
+
     direction: Literal["horizontal", "vertical"] = "horizontal"
     p: Probability = 0.5
     needs = (cv2,)
@@ -116,6 +125,8 @@ class Flip(Op):
 
 
 class Rotate(Uncovering):
+    """Turns anticlockwise, and keeps the size."""
+
     degrees: Annotated[Range, between(-360, 360)] = (-15, 15)
 
     def __call__(self, picture: Picture, rng: Rng) -> Picture:
@@ -123,6 +134,11 @@ class Rotate(Uncovering):
 
 
 class Affine(Uncovering):
+    """With no amount given: ±10°, a scale and a move of ±10%, and a shear of ±5°.
+
+    Once one is given, the others change nothing. There is one interpolation for all four.
+    """
+
     degrees: Annotated[Range | None, between(-360, 360)] = None
     scale: Annotated[Range | None, between(0.1, 10)] = None
     translate: Annotated[Range | None, between(-1, 1)] = None

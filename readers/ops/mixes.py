@@ -22,7 +22,7 @@ class Blend:
 
 
 class Mixup(Op):
-    """Zhang and others, 2018."""
+    """Blends the image or waveform with the next in the batch (Zhang and others, 2018)."""
 
     alpha: Alpha = 0.2
 
@@ -31,7 +31,7 @@ class Mixup(Op):
 
 
 class Cutmix(Op):
-    """Yun and others, 2019."""
+    """Pastes a box of the next image in the batch (Yun and others, 2019)."""
 
     alpha: Alpha = 1.0
 

@@ -17,6 +17,13 @@ _SMOOTH = np.array([[1, 1, 1], [1, 5, 1], [1, 1, 1]], np.float32) / 13
 
 
 class RandAugment(Uncovering):
+    """RandAugment's fourteen changes, at a magnitude of up to 30.
+
+    At 30 they are: a shear in x or y by ±0.3; a move in x or y by ±45%; a turn by ±30°; brightness,
+    contrast, saturation or sharpness by ±90%; posterize to 4 bits; and solarize every level.
+    Auto-contrast, equalize and identity have no magnitude.
+    """
+
     count: Annotated[WholeRange, between(0, 100)] = 2
     magnitude: Annotated[Range, between(0, 30)] = 9
     needs_8_bits = True

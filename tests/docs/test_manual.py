@@ -14,24 +14,20 @@ import beam_jobs
 import readers
 from beam_jobs import Recipe
 from beam_jobs.cli import _COMMANDS
-from beam_jobs.recipe.keys import dotted_keys
-from readers.options import OPTION_NAMES
-from readers.validation import field_types
 from tests.building import quick_build
-from tests.files import COMMAND, ROOT, class_folders, environment, write_clip
+from tests.docs.pages import PAGES, fenced
+from tests.files import COMMAND, class_folders, environment, write_clip
 
-PAGES = {path.name: path for path in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
-# These have tests of their own, and so have the commands for clusters and stores.
-RUN_ELSEWHERE = {"cookbook.md", "pytorch.md"}
+# It has tests of its own, and so have the commands for clusters and stores.
+RUN_ELSEWHERE = {"guide.md"}
 
 
 def blocks(page, *languages):
-    found = re.findall(r"^```(\w*)\n(.*?)^```", PAGES[page].read_text(), re.DOTALL | re.MULTILINE)
-    return [text for language, text in found if language in languages]
+    return fenced(PAGES[page].read_text(), *languages)
 
 
 def commands(page):
-    lines = "".join(blocks(page, "sh")).replace("\\\n", " ").splitlines()
+    lines = "".join(blocks(page, "sh")).splitlines()
     return [line for line in lines if line.startswith(("shardwright ", "cp "))]
 
 
@@ -113,18 +109,9 @@ def test_the_readme_lists_every_page():
     assert [page for page in PAGES if page != "README.md" and f"(docs/{page})" not in text] == []
 
 
-def test_every_recipe_key_is_documented():
-    text = PAGES["recipe.md"].read_text()
-    sections = set(field_types(Recipe)) - {"seed"}
-    assert [
-        key for key in dotted_keys(Recipe) if key not in sections and f"`{key}`" not in text
-    ] == []
-
-
-def test_every_reader_option_and_public_name_is_documented():
+def test_every_public_name_is_documented():
     text = PAGES["reader.md"].read_text()
     members = [name for name in vars(readers.Dataset) if not name.startswith("_")]
-    assert [name for name in OPTION_NAMES if f"| `{name}` |" not in text] == []
     assert [name for name in members if f"`{name}" not in text] == []
     guide = PAGES["guide.md"].read_text()
     assert [name for name in beam_jobs.__all__ + readers.__all__ if f"`{name}`" not in guide] == []

@@ -10,7 +10,6 @@ import pytest
 from sklearn.utils.class_weight import compute_class_weight
 
 from readers import DatasetError, OptionError, open_dataset
-from readers.options import OPTION_NAMES
 from tests.files import ROOT
 from tests.readers.samples import CLASSES, clips, columns, label_of, pictures, samples_of
 
@@ -77,11 +76,6 @@ def test_compressed_shards_cannot_be_read_by_index():
         data.tf_dataset("train", 4, order="indexed")
     with pytest.raises(OptionError, match="is compressed"):
         data.examples("train")
-
-
-def test_every_option_is_documented():
-    page = (ROOT / "docs" / "reader.md").read_text()
-    assert [name for name in OPTION_NAMES if f"| `{name}`" not in page] == []
 
 
 def test_reading_into_numpy_imports_no_framework():

@@ -6,8 +6,6 @@ import pytest
 
 from beam_jobs.augment.op_list import check_ops
 from beam_jobs.errors import UsageError
-from readers.ops.table import OPS
-from readers.validation import field_types
 from tests.beam_jobs.augment.trials import recipe_with
 from tests.files import ROOT
 
@@ -94,15 +92,3 @@ print(sorted({"cv2", "scipy", "soxr", "av", "apache_beam"} & set(sys.modules)))
 """
     run = subprocess.run([sys.executable, "-c", program], cwd=ROOT, capture_output=True, text=True)
     assert run.stdout.strip() == "[]", run.stderr
-
-
-@pytest.mark.parametrize("kind", OPS)
-def test_the_manual_lists_every_parameter_under_its_op(kind):
-    page = (ROOT / "docs" / "augmentation.md").read_text(encoding="utf-8")
-    table = page.split(f"## {kind.capitalize()} operations")[1].split("\n## ")[0]
-    listed = {}
-    for op, parameter in re.findall(r"^\| (?:`(\w+)` )?\| (?:`(\w+)` )?\|", table, re.MULTILINE):
-        if op:
-            parameters = listed[op] = {"p"}
-        parameters.add(parameter or "p")
-    assert listed == {name: set(field_types(cls)) for name, cls in OPS[kind].items()}

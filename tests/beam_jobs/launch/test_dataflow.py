@@ -1,12 +1,14 @@
 """The whole job, translated for Dataflow in a network namespace that has no network."""
 
 import json
+import shlex
 import subprocess
 import sys
 import zipfile
 
 import pytest
 
+from tests.docs.pages import fenced, sections
 from tests.files import ROOT, class_folders, environment
 
 pytestmark = pytest.mark.slow
@@ -46,11 +48,12 @@ def home(tmp_path_factory):
     home = tmp_path_factory.mktemp("dataflow")
     class_folders(home / "clips", {"a": 3, "b": 3})
     (home / "mine.py").write_text("def fix(row):\n    return row\n")
+    # The guide's command, with a source that needs no network.
+    (written,) = fenced(sections("guide.md")["Go to a cluster"], "sh")
     command = [
-        *("build", "clips", "gs://bucket/out", "--shared-disk", "--set", "source.rows_fn=mine:fix"),
-        *("--set", "transform.preprocessing_fn=mine:fix"),
-        *("--runner=DataflowRunner", "--project=my-project", "--region=europe-west4"),
-        *("--temp_location=gs://bucket/temp", "--s3_secret_access_key=hunter2", "--dry_run=True"),
+        *shlex.split(written.replace("gs://bucket/clips", "clips"))[1:],
+        *("--shared-disk", "--s3_secret_access_key=hunter2"),
+        *("--set", "source.rows_fn=mine:fix", "--set", "transform.preprocessing_fn=mine:fix"),
     ]
     env = environment(STORAGE_EMULATOR_HOST="http://127.0.0.1:9", NO_GCE_CHECK="true")
     done = subprocess.run(

@@ -5,10 +5,8 @@ import itertools
 import json
 import os
 import pickle
-import re
 import threading
 import time
-from pathlib import Path
 
 import lightning
 import numpy as np
@@ -17,6 +15,7 @@ import torch
 from lightning.pytorch.callbacks import ModelCheckpoint
 
 from readers import OptionError, open_dataset
+from tests.docs.pages import fenced, sections
 
 DATA = {name: open_dataset(root) for name, root in json.loads(os.environ["DATASETS"]).items()}
 CROPS = {"image_size": 8, "crop": "random_resized", "flip": True}
@@ -240,11 +239,9 @@ def test_tensors_go_to_the_device():
     assert next(iter(photos(device=torch.device("meta"))))["image"].is_meta
 
 
-def test_the_manuals_snippets_run(tmp_path, monkeypatch):
-    snippets = re.findall(r"```python\n(.*?)```", Path("docs/pytorch.md").read_text(), re.DOTALL)
-    (tmp_path / "out").symlink_to(DATA["photos"].root)
-    monkeypatch.chdir(tmp_path)
-    exec("\n".join(snippets), names := {})
+def test_the_manuals_snippets_run():
+    snippets = fenced(sections("reader.md")["PyTorch"], "py")
+    exec("\n".join(snippets), names := {"torch": torch, "data": DATA["photos"], "device": "cpu"})
     assert names["images"].shape == next(iter(names["loader"]))["image"].shape == (12, 3, 224, 224)
     (batch,) = DATA["scenes"].torch_loader("train", 14, crop="pad", image_size=64)
     images, targets = names["for_torchvision"](batch)

@@ -1,4 +1,4 @@
-"""Runs the cookbook's own recipes over generated media, laid out as each dataset is.
+"""Runs the guide's recipes for well-known datasets over generated media, laid out as each is.
 
 Where the first rows of a dataset's real table are at hand, the recipe runs on those too, unedited.
 """
@@ -7,7 +7,6 @@ import csv
 import json
 import re
 import shlex
-import subprocess
 import sys
 import tomllib
 import wave
@@ -22,15 +21,14 @@ from readers import open_dataset
 from readers.format.example import decode_example
 from readers.format.framing import read_records
 from tests.building import quick_build
-from tests.files import ROOT
+from tests.docs.pages import fenced, sections
+from tests.files import ROOT, shardwright
 
-# A recipe that a release has printed must still work, also where it is no longer needed.
-PAGE = (
-    (ROOT / "docs/cookbook.md").read_text()
-    + "\n"
-    + (ROOT / "tests/docs/released_recipe.md").read_text()
-)
-SECTIONS = {text.split("\n")[0]: text for text in PAGE.split("\n## ")[1:]}
+SECTION = sections("guide.md")["Well-known datasets"]
+ROWS = {
+    title: (sources.split(), "\n".join(re.findall("`(.*?)`", keys)))
+    for title, sources, keys in re.findall(r"^\| (.*?) \| `(.*?)` \| (.*) \|$", SECTION, re.M)
+}
 
 
 def make(path, seconds=0.1):
@@ -200,10 +198,9 @@ def camvid(_):
 
 
 DATASETS = {
-    "Speech Commands": (speech_commands, None),
     "Speech Commands, one list": (speech_commands_list, "speech_commands_testing_list.txt"),
-    "ESC-50 by fold": (esc50, "esc50.csv"),
-    "UrbanSound8K by fold": (urban_sound, "UrbanSound8K.csv"),
+    "ESC-50": (esc50, "esc50.csv"),
+    "UrbanSound8K": (urban_sound, "UrbanSound8K.csv"),
     "Common Voice": (common_voice, "common_voice_validated.tsv"),
     "LJSpeech": (lj_speech, "ljspeech_metadata.csv"),
     "FSD50K": (fsd50k, "fsd50k_dev.csv"),
@@ -222,19 +219,15 @@ def in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
 
 
-def follow(title):
-    """Saves the section's files, and returns its command."""
-    blocks = dict(re.findall(r"```(\w+)\n(.*?)```", SECTIONS[title], re.DOTALL))
-    put("recipe.toml", blocks["toml"])
-    if code := blocks.get("python"):
+def save_modules(text):
+    for code in fenced(text, "python"):
         put(code.split()[1], code)
-    return shlex.split(blocks["sh"])
 
 
 def build_in_process(title):
-    command = follow(title)
-    assert command[:2] + command[-3:] == ["shardwright", "build", "out", "--recipe", "recipe.toml"]
-    quick_build(command[2:-3], "out", tomllib.loads(Path("recipe.toml").read_text()))
+    sources, recipe = ROWS[title]
+    save_modules(SECTION)
+    quick_build(sources, "out", tomllib.loads(recipe))
 
 
 def stored(name, record, classes):
@@ -261,8 +254,8 @@ def check(expected):
     assert found == expected
 
 
-def test_every_section_is_run():
-    assert set(SECTIONS) == set(DATASETS)
+def test_every_row_is_run():
+    assert set(ROWS) == set(DATASETS)
 
 
 @pytest.mark.parametrize("title", DATASETS)
@@ -286,20 +279,21 @@ def test_esc50_is_normalised_without_the_fold_that_is_scored():
     with wave.open("ESC-50/audio/4.wav", "wb") as file:  # Of fold5, and unlike all the others.
         file.setparams((1, 2, 8000, 0, "NONE", ""))
         file.writeframes(np.random.default_rng(0).integers(20000, 30000, 800, np.int16).tobytes())
-    build_in_process("ESC-50 by fold")
-    names = {"data": open_dataset("out")}
-    exec(re.search(r"```py\n(.*?)```", SECTIONS["ESC-50 by fold"], re.DOTALL)[1], names)
-    (training, _), (scored, _) = (next(iter(names[name])) for name in ("training", "scored"))
+    build_in_process("ESC-50")
+    train, held = open_dataset("out").fold(5, 4)
+    training = next(train.batches("train", 128, normalize=True))["audio"]
+    scored = next(held.batches("validation", 128, normalize=True))["audio"]
     assert (len(training), len(scored)) == (8, 2)
     assert (np.mean(training), np.std(training)) == pytest.approx((0, 1), abs=1e-3)
     assert np.mean(scored) > 1
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("title", ["Speech Commands", "Kaggle", "ImageNet"])
-def test_command_works_as_written(title):
-    expected = DATASETS[title][0](None)
-    command = [sys.executable, "-m", "beam_jobs", *follow(title)[1:], "--no-transform"]
-    result = subprocess.run(command, capture_output=True, text=True, check=False)
-    assert result.returncode == 0, result.stderr
+def test_a_recipe_that_a_release_printed_still_works():
+    expected = speech_commands(None)
+    page = (ROOT / "tests/docs/released_recipe.md").read_text()
+    put("recipe.toml", *fenced(page, "toml"))
+    save_modules(page)
+    done = shardwright(*shlex.split(*fenced(page, "sh"))[1:])
+    assert done.returncode == 0, done.stderr
     check(expected)
