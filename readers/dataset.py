@@ -176,12 +176,13 @@ class Dataset(Metadata):
     ) -> None:
         """Saves a Keras model behind its preparation: a SavedModel, or a `.tflite` file.
 
-        Give `normalize`, `image_size`, `crop` and `duration_s` as the model was evaluated.
+        Give `normalize`, `image_size`, `crop`, `duration_s` and `channels_first` as the model was
+        evaluated. It warns if this dataset and its views were read only in other ways.
         """
         from .tensors.serving import export_model
 
         options |= {"features": features, "normalize": normalize}
-        export_model(self._folder, self.manifest, model, folder, **options)
+        export_model(self._folder, self.manifest, model, folder, self._readings.get(), **options)
 
     def prepare(self, file: Any, **options: Any) -> dict[str, Any]:
         """The media of a new file, given by path or as bytes, as `examples` would deliver it."""

@@ -31,6 +31,7 @@ class Metadata:
         self._checked_shards: dict[str, Any] = {}
         self._caches: dict[Any, Any] = {}
         self._derived: PerProcess[dict[str, Any]] = PerProcess(dict)
+        self._readings: PerProcess[dict[str, dict[Any, Any]]] = PerProcess(dict)
 
     @property
     def kind(self) -> str:

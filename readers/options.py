@@ -277,7 +277,9 @@ def _duration_s(value: Any) -> float | None:
     if value is None:
         return None
     if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) <= MAX_CLIP_S:
-        raise OptionError(f"duration_s should be 0 to {MAX_CLIP_S} seconds, not {value!r}.")
+        raise OptionError(
+            f"duration_s should be above 0 and at most {MAX_CLIP_S} seconds, not {value!r}."
+        )
     return float(value)
 
 

@@ -28,6 +28,7 @@ from .options import (
     whole_number,
 )
 from .pictures import DEFAULT_IMAGE_SIZE, check_flip, grid_px, settle_pictures
+from .prepare.skew import note_reading
 from .selection import Selection, select
 
 
@@ -66,6 +67,16 @@ class Request:
         is_stored = self.manifest["features"].get("log_mel", {}).get("type") == "log_mel"
         own = Fitted.of(self.manifest).preprocessing_fn if self.options.normalize else ()
         return is_stored and self.selection.wanted.difference(own) >= {"audio", "log_mel"}
+
+    @property
+    def lost_masks(self) -> str | None:
+        """Why `log_mel` must not be made anew after `augment`, if it must not."""
+        if not any(op.get("op") == "spec_augment" for op in self.options.ops or ()):
+            return None
+        return (
+            "augment changed audio, and a log_mel made from that would lose the masks of "
+            "spec_augment. Put your function in ops, or mask log_mel in augment."
+        )
 
     def normalized(self, name: str) -> tuple[np.ndarray, np.ndarray] | None:
         """The mean and the factor with which that media is delivered."""
@@ -282,6 +293,7 @@ def make_request(
     shards = _checked(data, shards, options)
     for doubt in _doubts(data, splits, options, selection, bucketed):
         warnings.warn(doubt, stacklevel=4)
+    note_reading(data._readings.get(), manifest, options, features)
     shards = [shard for shard in shards if shard.examples]
     decoding = selection, features, lengths, bucketed
     return Request(data._folder, manifest, splits, shards, options, *decoding, members, sources)

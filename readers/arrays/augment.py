@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ..errors import OptionError
 from ..format.transform import Batch
 from ..log_mel import LogMel
 from ..request import Request
@@ -26,6 +27,8 @@ def augment_of(request: Request) -> Callable[[Batch, Any], Batch] | None:
         changed = {n for n in before if n in after and not np.array_equal(before[n], after[n])}
         if not changed or "log_mel" in changed:
             return after
+        if request.lost_masks:
+            raise OptionError(request.lost_masks)
         return {**after, **_log_mel(request, after, before["audio"].shape)}
 
     return with_log_mel

@@ -34,6 +34,9 @@ def augment_of(request: Request) -> Callable[[Batch, Any], Batch] | None:
             return after
         same = {n: _same(batch[n], after[n]) for n in batch if n in after and n in _WATCHED}
         is_stale = same["log_mel"] & ~(same["audio"] & same.get("audio_length", True))
+        if request.lost_masks:
+            with tf.control_dependencies([tf.debugging.Assert(~is_stale, [request.lost_masks])]):
+                return after | {"log_mel": tf.identity(after["log_mel"])}
         old = {name: after[name] for name in ("log_mel", "log_mel_length") if name in after}
         new = tf.cond(is_stale, lambda: _log_mel(request, batch, after, old), lambda: old)
         return after | new

@@ -10,6 +10,9 @@ from ..errors import OptionError
 from ..format.manifest import Manifest
 from ..format.transform import Batch, check_numbers_apply, normalized_by
 from ..io import Folder
+from ..options import parse_options
+from ..pictures import settle_pictures
+from ..prepare.skew import Readings, differences
 from .log_mel import TensorLogMel
 
 _OPTIONS = "features", "normalize", "image_size", "crop", "duration_s", "channels_first"
@@ -30,6 +33,7 @@ def export_model(
     manifest: Manifest,
     model: Any,
     folder: str | os.PathLike[str],
+    readings: Readings | None = None,
     *,
     features: str | Sequence[str] | None = None,
     normalize: Any = True,
@@ -56,6 +60,9 @@ def export_model(
     served = ServedModel(dataset, manifest, model, features, bool(normalize), is_planar)
     check_numbers_apply(manifest, normalize, served.media)
     options = served.settle(options)
+    settled = settle_pictures(parse_options(options | {"normalize": normalize}), manifest)
+    for difference in differences(readings or {}, manifest, settled, served.media):
+        warnings.warn(difference, stacklevel=3)
     if target.lower().endswith(".tflite"):
         write_lite(served, _named(served.specs), options, target)
         return

@@ -1,16 +1,19 @@
 """The option `ops`, checked against the dataset by the recipe's own validator."""
 
+import copy
 import functools
 import pkgutil
 import warnings
 from typing import Any
+
+import numpy as np
 
 from ...changes import stored_size
 from ...errors import OptionError
 from ...format.features import has_pair
 from ...format.manifest import target_feature
 from ...ops.mixes import MIXES
-from ...ops.op import Op, Settings
+from ...ops.op import Op, Rng, Settings
 from ...ops.table import Step, Table, read_ops
 from ...ops.user_op import UserOp
 from ...prepare.sounds import SoundFolder
@@ -18,6 +21,32 @@ from ...request import Request
 from ...validation import Invalid
 
 _UNMIXED = {"mask": "masks", "boxes": "boxes", "events": "events", "pair": "pairs"}
+_REPEATED_CALLS = 8
+
+
+class _WatchedOp(UserOp):
+    """The global generators are the trainer's, so the first calls are made twice and compared."""
+
+    @functools.cached_property
+    def _repeats(self) -> list[bool]:
+        return []
+
+    def _call(self, data: np.ndarray, rng: Rng, given: dict[str, Any]) -> Any:
+        if len(self._repeats) >= _REPEATED_CALLS or not all(self._repeats):
+            return super()._call(data, rng, given)
+        state = rng.bit_generator.state
+        trial = super()._call(data.copy(), rng, copy.deepcopy(given))
+        rng.bit_generator.state = state
+        result = super()._call(data, rng, given)
+        first, second = (r[0] if isinstance(r, tuple) and r else r for r in (trial, result))
+        self._repeats.append(is_same := np.array_equal(first, second))
+        if not is_same:
+            warnings.warn(
+                f"{self.name} gives different results for the same rng, so seed and resuming "
+                "will not repeat its draws. Draw from rng, or seed its library from that.",
+                stacklevel=1,
+            )
+        return result
 
 
 def _settings(request: Request) -> Settings:
@@ -54,7 +83,7 @@ def _read_own(settings: Settings, name: str, table: Table, kind: str, key: str) 
         ) from error
     if not callable(function):
         raise Invalid(f"{key}.op: {name} is not a function.")
-    return UserOp.read(function, settings, name, table, kind, key)
+    return _WatchedOp.read(function, settings, name, table, kind, key)
 
 
 def _check_mix(request: Request, settings: Settings, step: Step) -> None:
@@ -75,6 +104,11 @@ def read_steps(request: Request) -> tuple[Step, ...]:
         for step in steps:
             if step.name in MIXES[kind]:
                 _check_mix(request, settings, step)
+            if step.op.takes_log_mel and request.sources and "log_mel" not in request.features:
+                raise Invalid(
+                    f"{step.key}: {step.name} changes log_mel, which is not read. Read it, or use "
+                    "time_mask on the audio."
+                )
             for library in step.op.libraries():
                 library.load(f"{step.key}: {step.name}")
             if warning := step.op.warning(settings):

@@ -94,7 +94,7 @@ data.prepare("{tmp_path}/new.aiff")
         ("crop", {"normalize": ([0.5, 0.5], 1)}, "one or 3 numbers"),
         ("crop", {"crop": "random"}, "for training"),
         ("crop", {"duration_s": 1}, "applies to audio"),
-        ("clips", {"duration_s": 0}, "0 to 1800 seconds"),
+        ("clips", {"duration_s": 0}, "at most 1800 seconds"),
         ("clips", {"image_size": 8}, "applies to images"),
         ("clips", {"normalize": "imagenet"}, "for RGB images"),
         ("crop", {"normalize": 5}, "normalize should be True"),

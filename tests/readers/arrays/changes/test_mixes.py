@@ -78,7 +78,7 @@ def test_where_mixing_makes_no_sense_it_is_refused():
         (annotated.scenes(), {}, "has boxes, which cannot be blended"),
         (samples.pictures(masks=True), {}, "has masks"),
         (samples.clips(), {"ops": [CUTMIX]}, "cutmix is for images"),
-        (samples.clips(), {"supervised": ("audio", "n")}, "not both read"),
+        (samples.clips(), {"features": ["audio", "n"]}, "not both read"),
         (samples.clips(), {"ops": [{"op": "mixup", "alpha": 0}]}, "alpha of mixup must be above 0"),
     ]:
         with pytest.raises(OptionError, match=message):

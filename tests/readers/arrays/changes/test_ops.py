@@ -212,7 +212,7 @@ def test_the_readers_noise_is_white_and_normal():
         ({"ops": [{"op": "background", "folder": "nowhere"}]}, "no folder .*nowhere"),
         ({"ops": [{"op": "nowhere:f"}]}, "cannot import nowhere:f"),
         ({"ops": [{"op": "gian"}], "features": "n"}, "Did you mean gain"),
-        ({"duration_s": 0}, "0 to 1800 seconds"),
+        ({"duration_s": 0}, "at most 1800 seconds"),
         ({"duration_s": 1, "buckets": True}, "one length"),
         ({"duration_s": 1, "crop": "random_resized"}, "Did you mean 'random'"),
         ({"crop": "random"}, "Add duration_s"),
