@@ -13,7 +13,7 @@ import numba
 from llvmlite import ir
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
-from numba.extending import intrinsic
+from numba.extending import intrinsic, register_jitable
 
 from ..errors import DatasetError
 
@@ -36,11 +36,16 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     """The result runs without the GIL, and checks no index."""
     # The cache is named after this, and must not serve a copy of the package under another name.
     function.__qualname__ = f"{__package__}.{function.__name__}"
-    options = {"nogil": True, "error_model": "numpy"}
+    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
     try:
         return numba.njit(cache=True, **options)(function)
     except RuntimeError:  # Neither the package's folder nor the user's cache can be written.
         return numba.njit(**options)(function)
+
+
+def subroutine(function: Callable[..., Any]) -> Callable[..., Any]:
+    """For a function that only compiled ones call. It is kept within them, and has no wrapper."""
+    return register_jitable(error_model="numpy", no_cfunc_wrapper=True)(function)
 
 
 def address_of(data: bytes) -> int:

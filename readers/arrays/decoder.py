@@ -10,6 +10,7 @@ from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
 from itertools import pairwise, starmap
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -23,12 +24,14 @@ from ..request import Request
 from . import fields
 from .annotations import decode_annotations
 from .buffers import Buffers
-from .changes.batch import Changed, Changes
 from .changes.draws import Occasion
 from .columns import UNSCALED, Misfit, Spans, decode_column, require
 from .images import fill_margins, fill_pictures
 from .pixels import fill_planes
 from .records import Records
+
+if TYPE_CHECKING:
+    from .changes.batch import Changed
 
 _LIST_KINDS = {"bytes": fields.BYTES_LIST, "int": fields.INT_LIST, "float": fields.FLOAT_LIST}
 
@@ -40,7 +43,7 @@ class Parsed:
     sizes_px: np.ndarray
     """Each picture's height and width, if anything is cropped."""
     valid: int
-    changed: Changed | None = None
+    changed: "Changed | None" = None
 
 
 def _keys(features: dict[str, Feature]) -> np.ndarray:
@@ -61,7 +64,12 @@ class Decoder:
 
     def __init__(self, request: Request, budget: EngineBudget) -> None:
         options = request.options
-        self._changes = Changes(request) if options.ops or options.duration_s else None
+        self._changes = None
+        if options.ops or options.duration_s:
+            # It brings every operation, which a plain read does without.
+            from .changes.batch import Changes
+
+            self._changes = Changes(request)
         wanted = request.features | request.sources
         if request.sources:
             wanted["id"] = plain_feature("int")

@@ -7,7 +7,7 @@ the wire form. These loops take only what the builder writes: at most one run of
 import numba
 import numpy as np
 
-from .compiled import compiled, pointer
+from .compiled import compiled, pointer, subroutine
 
 BYTES_LIST, FLOAT_LIST, INT_LIST = 0x0A, 0x12, 0x1A
 PCM16, FLOAT16, FLOAT32 = range(3)
@@ -16,7 +16,7 @@ _FIRST, _SECOND = 0x0A, 0x12
 _FROM_FLOAT16 = np.arange(1 << 16, dtype=np.uint16).view(np.float16).astype(np.float32)
 
 
-@compiled
+@subroutine
 def _content(data: np.ndarray, at: int, end: int, tag: int) -> tuple[int, int]:
     """Where the content of the field at `at` starts and stops, or -1 twice if it is no such."""
     if 0 <= at < end and data[at] == tag:

@@ -11,7 +11,15 @@ from numba.types import ExternalFunction
 
 from ..format.crc import shift_tables
 from ..format.framing import FRAME_BYTES, HEADER_BYTES, MASK_DELTA
-from .compiled import CRC_INSTRUCTION, address_of, compiled, crc_word, memory_at, pointer
+from .compiled import (
+    CRC_INSTRUCTION,
+    address_of,
+    compiled,
+    crc_word,
+    memory_at,
+    pointer,
+    subroutine,
+)
 
 # The page cache gives a record in a few microseconds and 5 GB a second. Below these it is a disk.
 _COLD_S, _COLD_BYTES_PER_S = 50e-6, 1e9
@@ -30,13 +38,13 @@ for _ in range(8):
     _TABLE = _TABLE >> 1 ^ (_TABLE & 1) * 0x82F63B78
 
 
-@compiled
+@subroutine
 def _past_a_run(crc: int) -> int:
     low = _SHIFT[0, np.uint8(crc)] ^ _SHIFT[1, np.uint8(crc >> 8)]
     return low ^ _SHIFT[2, np.uint8(crc >> 16)] ^ _SHIFT[3, np.uint8(crc >> 24)]
 
 
-@compiled
+@subroutine
 def _has_checksum(address: int, length: int) -> bool:
     """Whether `length` bytes are followed by their masked CRC-32C."""
     crc, count = np.uint64(0xFFFFFFFF), length // 8 if _HAS_INSTRUCTION else 0
@@ -75,7 +83,7 @@ def first_damaged(addresses: np.ndarray, lengths: np.ndarray) -> int:
     return -1
 
 
-@compiled
+@subroutine
 def _open_shard(file: np.ndarray) -> int:
     """-1 if it cannot be opened, or no longer begins as it did."""
     descriptor = _open(file[0], _OPEN_FLAGS)

@@ -3,10 +3,10 @@
 import numba
 import numpy as np
 
-from .compiled import compiled, pointer
+from .compiled import compiled, pointer, subroutine
 
 
-@compiled
+@subroutine
 def _field(data: np.ndarray, at: int) -> tuple[int, int]:
     """Where a field's content starts, and its length. The start is past `data` if that is cut."""
     length = 0

@@ -9,7 +9,7 @@ import numba
 import numpy as np
 
 from ..ops.crops import MAX_PLAIN_SHRINK
-from .compiled import blend, compiled, pointer
+from .compiled import blend, compiled, pointer, subroutine
 
 _HALF = np.float32(0.5)
 _MARKER, _BASELINE_FRAME, _START, _END, _FIRST_TABLE = 0xFF, 0xC0, 0xD8, 0xD9, 0xDB
@@ -39,7 +39,7 @@ def cut_jpegs(
     return heights
 
 
-@compiled
+@subroutine
 def _taps(side: int, size: int, filtered: bool, flip: bool) -> tuple[np.ndarray, np.ndarray]:
     """For each of `size` new positions, an even number of old ones, and their weights."""
     scale = side / size
@@ -59,7 +59,7 @@ def _taps(side: int, size: int, filtered: bool, flip: bool) -> tuple[np.ndarray,
     return sources, weights
 
 
-@compiled
+@subroutine
 def _mix_rows(
     corner: int, stride: int, sources: np.ndarray, weights: np.ndarray, out: np.ndarray
 ) -> None:
@@ -72,7 +72,7 @@ def _mix_rows(
             out[index] = out[index] + mixed if tap else mixed
 
 
-@compiled
+@subroutine
 def _mix_columns(sources: np.ndarray, weights: np.ndarray, target: int, step: int) -> None:
     """`sources` are addresses. Each pixel is written as four values, the spare ones in vain."""
     if sources.shape[1] == 2:
@@ -86,7 +86,7 @@ def _mix_columns(sources: np.ndarray, weights: np.ndarray, target: int, step: in
             blend(pixel, pixel, sources[x, tap], np.float32(1), weights[x, tap])
 
 
-@compiled
+@subroutine
 def _copy_row(address: int, channels: int, flip: bool, out: np.ndarray) -> None:
     source, last = numba.carray(pointer(address), len(out), np.uint8), len(out) - channels
     if not flip:
@@ -173,7 +173,7 @@ def fill_planes(
             blue[at] = (np.float32(source[3 * at + 2]) - blue_mean) * blue_by
 
 
-@compiled
+@subroutine
 def _add_weighted(source: np.ndarray, weight: float, out: np.ndarray) -> None:
     if weight:  # Or a NaN would reach pixels that it has no part in.
         for index in range(len(out)):
@@ -231,7 +231,7 @@ def fill_deep_images(
                 target[index] = row[index]
 
 
-@compiled
+@subroutine
 def _nearest(position: int, side: int, size: int) -> int:
     scale = np.float32(side) / np.float32(size)
     return min(int((np.float32(position) + _HALF) * scale), side - 1)

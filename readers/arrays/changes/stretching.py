@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from ..compiled import compiled
+from ..compiled import compiled, subroutine
 
 _ROUNDING = 2.0**-23
 """Of float32, for each term of a sum."""
 
 
-@compiled
+@subroutine
 def _correlate(samples: np.ndarray, block: np.ndarray, out: np.ndarray) -> None:
     out[:] = 0
     whole = len(block) // 4 * 4
