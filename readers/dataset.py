@@ -47,7 +47,12 @@ class Dataset(Metadata):
         """A view of the records that meet every condition, in each split. See docs/reader.md.
 
         A keyword names a column, and gives a value or a list of values. `condition` takes the
-        columns as NumPy arrays by name, and returns a bool for each record.
+        columns as NumPy arrays by name, and returns a bool for each record. They are `source`,
+        `split`, `id`, `copy`, `label`, the kept columns with `NAME_present`, each `NAME_length`,
+        and `labels`, `box_labels` or `event_labels` as bool [records, classes].
+
+        The view normalises with the originals of its own train split, or with its parent's
+        statistics if it has none. Class ids stay the same.
         """
         from .views.conditions import where
         from .views.view import make_view
@@ -62,7 +67,10 @@ class Dataset(Metadata):
         Read the split "train" of the first and "validation" of the second, which has no copies.
         Both normalise with the first's statistics. Folds are stratified, and keep whole the
         build's groups, or those of the kept column `group`. Splits such as fold1 to fold5 are
-        taken as the folds.
+        taken as the folds, unless `group` is given.
+
+        The build's groups take in all segments and windows of a file, inputs that share a pair,
+        and the grouped near-duplicates that the manifest lists. `group=False` needs no pyarrow.
         """
         from .views.folds import fold
         from .views.view import make_view, normalized_like

@@ -13,6 +13,8 @@ from .format.features import MAX_CLIP_S
 from .validation import field_types, members, plain
 
 Names = str | Sequence[str]
+Crop = Literal["center", "random", "random_resized", "pad", "none"]
+Order = Literal["interleave", "indexed"]
 Target = str | float | Mapping[str, float]
 
 
@@ -39,7 +41,7 @@ class Options:
     For Keras, make `steps_per_epoch` a multiple of `steps_per_execution`. On a finite dataset it
     opens spare iterators, so its epochs get fresh orders, but not consecutive ones.
     """
-    order: Literal["interleave", "indexed"] = "interleave"
+    order: Order = "interleave"
     """How `tf_dataset` reads the shards."""
     host: tuple[int, int] = (0, 1)
     """This host's index and the number of hosts. `batch_size` is for each host.
@@ -83,7 +85,7 @@ class Options:
 
     With pairs it is the input's, and a multiple of the factor by which a pair is smaller.
     """
-    crop: Literal["center", "random", "random_resized", "pad", "none"] | None = None
+    crop: Crop | None = None
     """How `image_size` is reached. `"none"` resizes the whole image, and `"pad"` keeps its shape
     too. Unset, `"center"`, or with masks or boxes `"none"`.
 

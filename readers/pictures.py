@@ -6,7 +6,7 @@ from dataclasses import replace
 from .errors import OptionError
 from .format.features import Feature, features_of
 from .format.manifest import Manifest, target_feature
-from .options import Options
+from .options import Crop, Options
 
 DEFAULT_IMAGE_SIZE = (224, 224)
 
@@ -37,7 +37,7 @@ def settle_pictures(options: Options, manifest: Manifest) -> Options:
         return options
     is_for_keras_hub = options.supervised is True and target_feature(manifest) == "boxes"
     # A crop would cut off objects. A pair is cropped: resizing would smooth its differences away.
-    crop = "none" if types & {"mask", "boxes"} else "center"
+    crop: Crop = "none" if types & {"mask", "boxes"} else "center"
     return replace(
         options,
         image_size=_image_size(options, manifest),

@@ -22,6 +22,7 @@ from .options import (
     OPTION_NAMES,
     Names,
     Options,
+    Order,
     as_names,
     count_steps,
     parse_options,
@@ -260,7 +261,7 @@ def make_request(
     split: Names,
     given: Mapping[str, Any],
     allowed: Collection[str] = OPTION_NAMES,
-    order: str | None = None,
+    order: Order | None = None,
 ) -> Request:
     manifest, splits = data.manifest, data._split_names(split)
     options = _settle_media(parse_options(given, allowed), manifest)

@@ -1,7 +1,7 @@
 """Arrays that take a pass over a dataset, kept in the user's cache folder.
 
 A file there is only a copy. One that cannot be read is made again, and one that cannot be written
-is done without.
+is done without. One that goes unused for 30 days is removed.
 """
 
 import contextlib
