@@ -19,6 +19,18 @@ from ..request import Request, warn_of_idle_hosts
 from . import state
 from .upload import parse_device, upload_to
 
+_OF_DATA_LOADER = {
+    "num_workers": "Leave it out: threads make the batches, on the cores that are free to use",
+    "persistent_workers": "Leave it out: there are no workers",
+    "prefetch_factor": "Use memory_mb",
+    "pin_memory": 'Pass device="cuda", which copies through pinned memory',
+    "drop_last": 'Use remainder="drop"',
+    "generator": "Use seed",
+    "collate_fn": "Use augment, which takes each batch",
+    "sampler": "Use balance, or give examples() to a DataLoader. Ranks need no sampler",
+    "batch_sampler": "Use batch_seconds or buckets, or give examples() to a DataLoader",
+}
+
 
 class TorchLoader:
     """Each iteration is one epoch of this rank's batches, unless `epochs` says otherwise."""
@@ -28,6 +40,8 @@ class TorchLoader:
     def __init__(
         self, data: Metadata, split: Names, batch_size: int | None, options: Mapping[str, Any]
     ) -> None:
+        for name in sorted(_OF_DATA_LOADER.keys() & options):
+            raise OptionError(f"{name} is a DataLoader's option. {_OF_DATA_LOADER[name]}.")
         options = {"channels_first": True, **options}
         self._device = parse_device(options.pop("device", None))
         self._given_host = None

@@ -207,6 +207,11 @@ def test_an_iteration_that_is_left_ends_its_epoch_and_its_threads():
         time.sleep(0.01)
 
 
+def test_a_data_loaders_option_is_answered_with_what_takes_its_place():
+    with pytest.raises(OptionError, match=r'drop_last is a DataLoader.*remainder="drop"'):
+        photos(drop_last=True)
+
+
 def test_a_state_of_something_else_is_refused():
     state, view = photos().state_dict(), DATA["photos"].where(label=["0", "1"])
     for loader, message in [
