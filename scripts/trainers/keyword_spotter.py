@@ -1,6 +1,6 @@
 """Trains on the Free Spoken Digit Dataset with two speakers held out, and deploys the model.
 
-python -m scripts.trainers.keyword_spotter RECORDINGS OUT [--reader-options JSON]
+python -m scripts.trainers.keyword_spotter RECORDINGS OUT [--augment] [--reader-options JSON]
 """
 
 import argparse
@@ -21,6 +21,13 @@ RECIPE = {
     "split": {"validation": 0, "test": 1 / 3},
 }
 BATCH_SIZE = 32
+OPS = [
+    {"op": "speed"},
+    {"op": "shift", "ms": [0, 100]},
+    {"op": "gain", "db": [-12, 6]},
+    {"op": "noise", "snr_db": [15, 40], "p": 0.5},
+    {"op": "spec_augment"},
+]
 
 
 def train(data: Dataset, epochs: int, seed: int, reader_options: dict[str, Any]) -> Any:
@@ -71,12 +78,14 @@ def main() -> None:
     parser.add_argument("out", type=Path)
     parser.add_argument("--epochs", type=int, default=10)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--augment", action="store_true", help="afresh in each epoch")
     parser.add_argument("--reader-options", type=json.loads, default={}, help="for training")
     args = parser.parse_args()
 
     recipe = beam_jobs.Recipe.from_dict(RECIPE)
     data = beam_jobs.build(args.recordings, args.out / "data", recipe, transform=False, quiet=True)
-    model = train(data, args.epochs, args.seed, args.reader_options)
+    reading = {"ops": OPS if args.augment else None} | args.reader_options
+    model = train(data, args.epochs, args.seed, reading)
     data.export_model(model, args.out / "served")
     data.export_model(model, args.out / "model.tflite")
 
