@@ -42,7 +42,7 @@ class Spans:
         return values, decode_ints(self.addresses, self.sizes, values)
 
 
-def padded_length(longest: int, boundaries: Sequence[int]) -> int:
+def _padded_length(longest: int, boundaries: Sequence[int]) -> int:
     """The next boundary, or past the last one, its next multiple."""
     if not boundaries:
         return longest
@@ -52,7 +52,7 @@ def padded_length(longest: int, boundaries: Sequence[int]) -> int:
 def _width(request: Request, name: str, lengths: np.ndarray) -> int:
     if (fixed := request.fixed_lengths[name]) is not None:
         require(lengths == fixed, f"{name} should have the length {fixed}")
-    return padded_length(int(lengths.max()), request.boundaries(name))
+    return _padded_length(int(lengths.max()), request.boundaries(name))
 
 
 def _floats(

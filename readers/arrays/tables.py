@@ -32,7 +32,7 @@ def class_column(manifest: Manifest) -> str | None:
     return next((n for n in usual if manifest["features"].get(n, {}).get("type") == n), None)
 
 
-def stored_shards(data: Metadata, split: str) -> list[Shard]:
+def _stored_shards(data: Metadata, split: str) -> list[Shard]:
     return [shard for shard in list_shards(data._folder, data._stored, [split]) if shard.examples]
 
 
@@ -40,7 +40,7 @@ def derived(data: Metadata, splits: list[str], what: Any, make: Callable[[], Arr
     """What follows from some stored splits, from memory or from the disk if it is there."""
     known = data._derived.get()
     if (name := repr((splits, what))) not in known:
-        shards = [shard for split in splits for shard in stored_shards(data, split)]
+        shards = [shard for split in splits for shard in _stored_shards(data, split)]
 
         def check_and_make() -> Arrays:
             check_shards(shards, data._checked_shards)
@@ -55,7 +55,7 @@ def derived(data: Metadata, splits: list[str], what: Any, make: Callable[[], Arr
 
 def checked_shards(data: Metadata, split: str) -> list[Shard]:
     """For a `make` of `derived`."""
-    return [data._checked_shards[shard.file] for shard in stored_shards(data, split)]
+    return [data._checked_shards[shard.file] for shard in _stored_shards(data, split)]
 
 
 def _bytes(spans: Spans) -> Iterator[bytes]:

@@ -83,14 +83,14 @@ def _agrees_with_index(shard: Shard, head: bytes) -> bool:
         decompressing(io.BytesIO(head), shard.compression, shard.path) as stream,
     ):
         for record in islice(read_records(stream, shard.path), _TELLING_RECORDS):
-            found.append((len(record), stored_label(record)))
+            found.append((len(record), _stored_label(record)))
     index = load_index(shard)
     if shard.compression == "none" and int.from_bytes(head[:8], "little") != index["length"][0]:
         return False
     return found == index[["length", "label"]][: len(found)].tolist()
 
 
-def stored_label(record: bytes) -> int:
+def _stored_label(record: bytes) -> int:
     """What the index lists for a record."""
     values = decode_example(record, frozenset({"label"})).get("label", ())
     return next((value for value in values if isinstance(value, int)), -1)

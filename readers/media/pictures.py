@@ -1,5 +1,6 @@
 """The size, place and orientation that a picture is stored in, and what becomes of transparency."""
 
+import contextlib
 import struct
 from collections.abc import Sequence
 from types import SimpleNamespace
@@ -100,3 +101,12 @@ def exif_orientation(exif: bytes) -> int:
     except struct.error:
         pass
     return 1
+
+
+def pillow_orientation(image: Any) -> int:
+    """Of an image that Pillow has opened. ImageMagick keeps a PNG's EXIF as text."""
+    exif = image.info.get("exif") or b""
+    if not exif and (text := image.info.get("Raw profile type exif")):
+        with contextlib.suppress(ValueError):
+            exif = bytes.fromhex("".join(text.split("\n")[3:]))
+    return exif_orientation(exif)

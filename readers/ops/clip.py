@@ -79,7 +79,7 @@ class Clip:
         if by.keeps_pitch and by.rate != 1:
             tracks, blocks = stretch(tracks, by.rate, rate_hz, self.shortcut)
         else:
-            tracks = [play_at(track, by.rate) for track in tracks]
+            tracks = [_play_at(track, by.rate) for track in tracks]
         played = len(tracks[0])
         frames = by.frames or played
         clip = self.with_samples(placed(tracks[0], frames, by.delay))
@@ -145,7 +145,7 @@ def placed(samples: np.ndarray, frames: int, delay: int = 0) -> np.ndarray:
     return padded
 
 
-def play_at(samples: np.ndarray, rate: float) -> np.ndarray:
+def _play_at(samples: np.ndarray, rate: float) -> np.ndarray:
     if rate == 1:
         return samples
     resampled = soxr.resample(np.ascontiguousarray(samples), rate, 1)

@@ -51,7 +51,7 @@ def crop_boxes(
     return xp.stack([*corner, box_heights, box_widths], axis=1)
 
 
-def fitted_boxes(xp: ModuleType, heights: Any, widths: Any, size: tuple[int, int]) -> list[Any]:
+def _fitted_boxes(xp: ModuleType, heights: Any, widths: Any, size: tuple[int, int]) -> list[Any]:
     """Top, left, height and width of pictures that keep their shape in the middle of `size`.
 
     The sides are int64, so that every library rounds them alike.
@@ -77,7 +77,7 @@ def draw_crops(
     boxes = cast(crop_boxes(xp, heights, widths, draws, size, options.crop), np.int64)
     flips = cast((draws[:, FLIP_DRAW] < 0.5) & bool(options.flip), np.int64)
     if options.crop == "pad":
-        places = fitted_boxes(xp, sides[:, 0], sides[:, 1], size)
+        places = _fitted_boxes(xp, sides[:, 0], sides[:, 1], size)
     else:
         zeros = xp.zeros_like(flips)
         places = [zeros, zeros, zeros + size[0], zeros + size[1]]

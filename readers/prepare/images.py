@@ -1,6 +1,5 @@
 """From an image file to the pixels that the reader would have delivered, with Pillow and NumPy."""
 
-import contextlib
 import io
 import math
 import warnings
@@ -11,7 +10,7 @@ import simplejpeg
 from PIL import Image, ImageCms
 
 from ..errors import Rejected
-from ..media.pictures import MAX_PIXELS, centre, exif_orientation, onto_white, plan_sizes
+from ..media.pictures import MAX_PIXELS, centre, onto_white, pillow_orientation, plan_sizes
 from ..ops.crops import DRAWS, MAX_PLAIN_SHRINK, draw_crops
 from .settings import ImageSettings
 
@@ -28,7 +27,7 @@ def prepare_image(data: bytes, settings: ImageSettings) -> np.ndarray:
     image = _load(data)
     source = pixels = _flatten(image, data, settings)
     # Pillow turns a TIFF as it loads it.
-    orientation = 1 if image.format == "TIFF" else _orientation(image)
+    orientation = 1 if image.format == "TIFF" else pillow_orientation(image)
     if orientation > 1:
         pixels = pixels.swapaxes(0, 1) if orientation > 4 else pixels
         pixels = np.flip(pixels, ((), (1,), (0, 1), (0,))[(orientation - 1) % 4])
@@ -69,14 +68,6 @@ def _load(data: bytes) -> Any:
         raise Rejected(f"is not {_TAKEN}. Convert it to one") from None
     except Exception as error:  # Pillow's plugins raise a dozen types for a bad file.
         raise Rejected(f"cannot be decoded ({error}). It must be {_TAKEN}") from None
-
-
-def _orientation(image: Any) -> int:
-    exif = image.info.get("exif") or b""
-    if not exif and (text := image.info.get("Raw profile type exif")):
-        with contextlib.suppress(ValueError):
-            exif = bytes.fromhex("".join(text.split("\n")[3:]))
-    return exif_orientation(exif)
 
 
 def _is_lossy(image: Any, data: bytes) -> bool:

@@ -17,7 +17,12 @@ from beam_jobs.media.image.picture import Picture, turn_upright
 from beam_jobs.media.limits import check_pixels
 from beam_jobs.model import Remark
 from beam_jobs.recipe import sections
-from readers.media.pictures import MAX_PIXELS, ORIENTATION_TAG, exif_orientation, onto_white
+from readers.media.pictures import (
+    MAX_PIXELS,
+    ORIENTATION_TAG,
+    onto_white,
+    pillow_orientation,
+)
 
 _PILLOW_NAMES = {"pnm": "PPM"}
 _BITS, _PHOTOMETRIC = 258, 262
@@ -131,7 +136,7 @@ def loaded(data: bytes, file_format: str) -> Iterator[tuple[Any, int]]:
             check_pixels(image.height, image.width)
             orientation = _prepare_tiff(image, len(data)) if image.format == "TIFF" else 0
             image.load()
-            yield image, orientation or _orientation(image)
+            yield image, orientation or pillow_orientation(image)
     except (Rejected, MemoryError):
         raise
     except Image.DecompressionBombError:
@@ -179,14 +184,6 @@ def _prepare_tiff(image: Any, size_bytes: int) -> int:
             raise Rejected(f"cut short: it has {size_bytes:,} bytes, and needs {needed:,}")
     orientation = image.getexif().get(ORIENTATION_TAG)
     return orientation if orientation in range(1, 9) else 1
-
-
-def _orientation(image: Any) -> int:
-    exif = image.info.get("exif") or b""
-    if not exif and (text := image.info.get("Raw profile type exif")):
-        with contextlib.suppress(ValueError):
-            exif = bytes.fromhex("".join(text.split("\n")[3:]))
-    return exif_orientation(exif)
 
 
 def as_in_file(pixels: np.ndarray, file_format: str, orientation: int) -> np.ndarray:
