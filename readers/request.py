@@ -29,8 +29,8 @@ from .options import (
     whole_number,
 )
 from .pictures import DEFAULT_IMAGE_SIZE, check_flip, grid_px, settle_pictures
-from .prepare.skew import note_reading
 from .selection import Selection, select
+from .skew import note_reading
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from ..format.transform import Batch, check_numbers_apply, normalized_by
 from ..io import Folder
 from ..options import parse_options
 from ..pictures import settle_pictures
-from ..prepare.skew import Readings, differences
+from ..skew import Readings, differences
 from .log_mel import TensorLogMel
 
 _OPTIONS = "features", "normalize", "image_size", "crop", "duration_s", "channels_first"

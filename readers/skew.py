@@ -3,8 +3,8 @@
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
-from ..format.transform import Fitted
-from ..options import Options
+from .format.transform import Fitted
+from .options import Options
 
 Preparation = dict[str, tuple[Any, Any]]
 """For each step: what tells it from another, and the option's value."""
@@ -24,8 +24,8 @@ def _preparation(manifest: Any, options: Options, media: Collection[str]) -> Pre
         if not str(options.crop).startswith("random"):  # That leaves open how it is evaluated.
             steps["crop"] = options.crop, options.crop
     elif media and manifest["kind"] == "audio":
-        rate_hz = manifest["features"]["audio"]["sample_rate_hz"]
-        frames = options.duration_s and round(options.duration_s * rate_hz)
+        audio = manifest["features"]["audio"]
+        frames = options.duration_s and round(options.duration_s * audio["sample_rate_hz"])
         steps["duration_s"] = frames, options.duration_s
     return steps
 
