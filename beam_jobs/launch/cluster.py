@@ -19,6 +19,7 @@ from beam_jobs.launch.request import Request
 from beam_jobs.pipeline import write_dataset
 from beam_jobs.workdir.job import Job
 from beam_jobs.workdir.listing import Listing
+from beam_jobs.workers.keys import secrets_in
 from readers import io as storage
 from readers.errors import StoreError
 
@@ -69,8 +70,7 @@ class Cluster:
 
     def run(self, job: Job, source: list[Listing | list[sources.Part]]) -> None:
         with _beam_logs(self._request.verbose):
-            if self._is_remote:
-                shipping.ship(self._pipeline.options, job)
+            job = self._ship(job)
             write_dataset(self._pipeline | ListSource(source, job), job)
             self._submit(job)
 
@@ -78,10 +78,17 @@ class Cluster:
         from beam_jobs.audit.pipeline import audit_dataset
 
         with _beam_logs(self._request.verbose):
-            if self._is_remote:
-                shipping.ship(self._pipeline.options, None)
-            audit_dataset(self._pipeline, audit)
+            audit_dataset(self._pipeline, self._ship(audit))
             self._submit(audit)
+
+    def _ship(self, job: shipping.AnyJob) -> shipping.AnyJob:
+        if self._is_remote and secrets_in(dataclasses.asdict(job.settings)):
+            self._progress.say(
+                "The store's keys go to the workers in a staged file, so whoever may read the "
+                "runner's staging folder can find them. To send none, leave them out of the "
+                "flags, and give the workers credentials of their own."
+            )
+        return shipping.ship(self._pipeline.options, job, self._is_remote)
 
     def _submit(self, job: "Job | Audit") -> None:
         progress = Progress(quiet=True) if self.only_translates else self._progress

@@ -1,6 +1,7 @@
 """Beam's options for a cluster, and the mistakes in them that can be found before a job starts."""
 
 import dataclasses
+from collections import deque
 from collections.abc import Iterable, Sequence
 
 import apache_beam as beam
@@ -9,8 +10,8 @@ from apache_beam.options.pipeline_options import PipelineOptions
 
 from beam_jobs.errors import UsageError
 from beam_jobs.launch.request import Request
+from beam_jobs.workers.keys import without_secret
 from readers import io as storage
-from readers.io.settings import SECRET_FLAGS
 
 _TESTED_FLINK = "1.20"
 _IN_PROCESS_RUNNERS = ("Direct", "FnApi", "Interactive")
@@ -77,14 +78,15 @@ def check_reachable(paths: Iterable[str], request: Request, switch: str) -> None
 
 
 def _without_secrets(flags: Sequence[str]) -> list[str]:
-    """Workers log their options, and consoles show them. These travel in the `Job` instead."""
-    kept, words = [], iter(flags)
-    for word in words:
-        name, equals, _ = word.partition("=")
-        if name.removeprefix("--") not in SECRET_FLAGS:
+    """Workers log their options, and consoles show them."""
+    kept, words = [], deque(flags)
+    while words:
+        flag, equals, value = (word := words.popleft()).partition("=")
+        value = value if equals or not words else words[0]
+        if without_secret(flag.removeprefix("--"), value) == value or flag[:2] != "--":
             kept.append(word)
-        elif not equals:
-            next(words, None)
+        elif not equals and words:
+            words.popleft()
     return kept
 
 

@@ -6,16 +6,20 @@ It is zipped from the imported files, so it needs no checkout, no build tools an
 import ast
 import atexit
 import base64
+import dataclasses
 import hashlib
 import importlib.machinery
 import importlib.metadata
 import importlib.util
+import json
 import shutil
 import sys
 import tempfile
+import uuid
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
 
 from apache_beam.options.pipeline_options import PipelineOptions, SetupOptions, WorkerOptions
 from packaging.requirements import Requirement
@@ -25,26 +29,51 @@ from beam_jobs.recipe import Recipe
 from beam_jobs.recipe.user_code import search_folders
 from beam_jobs.tft import needs_tft
 from beam_jobs.workdir.job import Job
+from beam_jobs.workers.keys import FiledSettings, secrets_in
+
+if TYPE_CHECKING:
+    from beam_jobs.audit.job import Audit
+
+AnyJob = TypeVar("AnyJob", Job, "Audit")
 
 _OWN_PACKAGES = ("beam_jobs", "readers")
+_KEYS = "shardwright-keys-"
 _WHEEL = "Wheel-Version: 1.0\nGenerator: shardwright\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 
 
-def ship(options: PipelineOptions, job: Job | None) -> None:
-    """Adds the wheel to the job's extra packages. An image of the user's has the libraries.
+def ship(options: PipelineOptions, job: AnyJob, is_remote: bool) -> AnyJob:
+    """Gives the workers their code and keys. Returns the job as the graph may hold it."""
+    files, values = {}, dataclasses.asdict(job.settings)
+    if not ((secrets := secrets_in(values)) or is_remote):
+        return job
+    folder = tempfile.mkdtemp(prefix="shardwright-wheel-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    if secrets:
+        name = f"{_KEYS}{uuid.uuid4().hex}.json"
+        files[name] = Path(folder, name)
+        files[name].write_text(json.dumps(secrets))
+        settings = FiledSettings(**values, file=name if is_remote else str(files[name]))
+        job = dataclasses.replace(job, settings=settings)
+    if is_remote:
+        _add_wheel(options, job if isinstance(job, Job) else None, files, folder)
+    return job
+
+
+def _add_wheel(
+    options: PipelineOptions, job: Job | None, files: dict[str, Path], folder: str
+) -> None:
+    """To the job's extra packages. An image of the user's has the libraries.
 
     An audit has no `job`.
     """
-    folder = tempfile.mkdtemp(prefix="shardwright-wheel-")
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    files = {name: path for package in _OWN_PACKAGES for name, path in _files_of(package, [])}
+    files |= {name: path for package in _OWN_PACKAGES for name, path in _files_of(package, [])}
     setup = options.view_as(SetupOptions)
     packages = []
     for package in setup.extra_packages or []:
         if Path(package).parent.name.startswith("shardwright-wheel-"):
             # Another WriteDataset's, whose recipe may name other modules.
             with zipfile.ZipFile(package) as earlier:
-                names = [name for name in earlier.namelist() if name.endswith(".py")]
+                names = [n for n in earlier.namelist() if n.endswith(".py") or n.startswith(_KEYS)]
                 files |= {name: Path(earlier.extract(name, f"{folder}/earlier")) for name in names}
         else:
             packages.append(package)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import warnings
 
 import apache_beam as beam
 
@@ -15,6 +16,7 @@ from beam_jobs.launch.request import Request, check_request, new_job
 from beam_jobs.pipeline import write_dataset
 from beam_jobs.recipe import Recipe
 from beam_jobs.workdir.lock import hold_out
+from beam_jobs.workers.keys import secrets_in
 
 
 class WriteDataset(beam.PTransform):
@@ -62,6 +64,14 @@ class WriteDataset(beam.PTransform):
                 job = open_out(request, job, Progress(quiet=True))[0]
         job = prepare(job, None, (), request.transform)
         job = dataclasses.replace(job, isolates_decoders=True)
-        if is_remote:
-            shipping.ship(pipeline.options, job)
+        if not options.runs_in_process(pipeline) and (
+            names := secrets_in(pipeline.options.get_all_options(drop_default=True))
+        ):
+            # The pipeline's other transforms may need them there.
+            warnings.warn(
+                f"Beam sends the pipeline's options, with {' and '.join(names)}, to the runner "
+                "and into its logs. Give the workers credentials of their own instead.",
+                stacklevel=1,
+            )
+        job = shipping.ship(pipeline.options, job, is_remote)
         return write_dataset(rows | ListRows(job), job)

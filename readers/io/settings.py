@@ -6,8 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-SECRET_FLAGS = ("s3_access_key_id", "s3_secret_access_key", "s3_session_token")
-
 
 @dataclass(frozen=True)
 class Settings:

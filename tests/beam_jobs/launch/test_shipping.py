@@ -29,7 +29,8 @@ def recipe(tmp_path):
 
 
 def shipped(options, recipe):
-    shipping.ship(options, Job(recipe, "gs://b/out", "gs://b/out/.work", transform=True))
+    job = Job(recipe, "gs://b/out", "gs://b/out/.work", transform=True)
+    shipping.ship(options, job, is_remote=True)
     return options.view_as(SetupOptions).extra_packages
 
 
