@@ -2,9 +2,12 @@
 # A Flink cluster on loopback: a job manager, a task manager with two slots, and Beam's job server.
 # Each slot runs Python in a process of its own, with this shell's environment.
 #
-#   eval "$(scripts/flink.sh start)"            # exports FLINK_FLAGS and FLINK_MASTER
+#   eval "$(scripts/flink.sh start)"            # exports the three FLINK_ variables below
 #   shardwright build clips/ out/ $FLINK_FLAGS --shared-disk
 #   scripts/flink.sh stop
+#
+# FLINK_FLAGS use that job server, and FLINK_RUNNER_FLAGS have Beam start one of its own.
+# FLINK_MASTER is the cluster's address.
 #
 # Needs JDK 11 or 17, Maven, and a PYTHON (default: python3) that has pip and shardwright[beam].
 # FLINK_PORT and JOB_SERVER_PORT fix those ports.
@@ -18,6 +21,7 @@ FLINK_VERSION=1.20.5
 RUNNER_VERSION=${RUNNER_VERSION:-2.77.0}
 export FLINK_HOME=$CACHE/flink-$FLINK_VERSION-beam-$RUNNER_VERSION
 SLOTS=2
+JOB_SERVER=org.apache.beam.runners.flink.FlinkJobServerDriver
 
 fetch() {
     need java "Install JDK 11 or 17."
@@ -99,18 +103,32 @@ YAML
     launch job_server java $java $agent -Djava.io.tmpdir="$TMPDIR" \
         -Dlog.file="$FLINK_LOG_DIR/job_server" \
         -Dlog4j.configurationFile="$FLINK_CONF_DIR/log4j-console.properties" \
-        -cp "$FLINK_HOME/lib/*" org.apache.beam.runners.flink.FlinkJobServerDriver \
+        -cp "$FLINK_HOME/lib/*" "$JOB_SERVER" \
         --flink-master "127.0.0.1:$rest" --flink-conf-dir "$FLINK_CONF_DIR" \
         --artifacts-dir "$STATE/artifacts" --job-host 127.0.0.1 --job-port "$job" \
         --artifact-port 0 --expansion-port "$(free_ports 1)"
     wait_until slots_are_free "127.0.0.1:$rest"
     wait_until grep -q "JobService started" job_server.log
 
-    local flags="--runner=PortableRunner --job_endpoint=127.0.0.1:$job --parallelism=$SLOTS"
-    flags+=" --environment_type=PROCESS --environment_option=process_command=$STATE/worker"
+    # FlinkRunner would download this jar. It names the cluster's own, and keeps to loopback too.
+    ln -s "$FLINK_HOME/lib" lib
+    {
+        echo "Main-Class: $JOB_SERVER"
+        echo "Class-Path: "
+        printf '  %s\n' lib/*.jar
+    } >manifest
+    jar --create --file job-server.jar --manifest manifest
+    printf '#!/usr/bin/env bash\ncd %q\nexec java %s "$@"\n' "$STATE" "$java $agent" >java
+    chmod +x java
+
+    local flags="--parallelism=$SLOTS --environment_type=PROCESS"
+    flags+=" --environment_option=process_command=$STATE/worker"
     # Workers are kept between stages, but not until a restart, which would be given a dead one.
     flags+=" --sdk_worker_parallelism=$SLOTS --environment_cache_millis=3000"
-    printf 'export FLINK_FLAGS=%q\nexport FLINK_MASTER=%q\n' "$flags" "127.0.0.1:$rest"
+    local own="--flink_job_server_jar=$STATE/job-server.jar --job_server_java_launcher=$STATE/java"
+    printf 'export %s=%q\n' FLINK_MASTER "127.0.0.1:$rest" \
+        FLINK_FLAGS "--runner=PortableRunner --job_endpoint=127.0.0.1:$job $flags" \
+        FLINK_RUNNER_FLAGS "--runner=FlinkRunner --flink_master=127.0.0.1:$rest $own $flags"
 }
 
 main "$@"
