@@ -8,6 +8,7 @@ import zipfile
 
 import pytest
 
+from tests.beam_jobs.workers.test_keys import SECRET_FLAGS, unpacked
 from tests.docs.pages import fenced, sections
 from tests.files import ROOT, class_folders, environment
 
@@ -29,6 +30,7 @@ def run_and_keep(self, pipeline, options, *more):
     result = run(self, pipeline, options, *more)
     chosen = options.get_all_options()
     shutil.copy(chosen["extra_packages"][0], "shipped.whl")
+    open("graph.pb", "wb").write(result.job.proto_pipeline.SerializeToString())
     job = {"graph": MessageToDict(result.job.proto_pipeline), "options": chosen}
     job |= {"connections": connections, "modules": list(sys.modules)}
     json.dump(job, open("job.json", "w"), default=str)
@@ -52,7 +54,7 @@ def home(tmp_path_factory):
     (written,) = fenced(sections("guide.md")["Go to a cluster"], "sh")
     command = [
         *shlex.split(written.replace("gs://bucket/clips", "clips"))[1:],
-        *("--shared-disk", "--s3_secret_access_key=hunter2"),
+        *("--shared-disk", "--verbose", *SECRET_FLAGS),
         *("--set", "source.rows_fn=mine:fix", "--set", "transform.preprocessing_fn=mine:fix"),
     ]
     env = environment(STORAGE_EMULATOR_HOST="http://127.0.0.1:9", NO_GCE_CHECK="true")
@@ -65,6 +67,7 @@ def home(tmp_path_factory):
     )
     assert done.returncode == 0, done.stderr
     assert "translated and not run" in done.stderr
+    (home / "log").write_text(done.stdout + done.stderr)
     return home
 
 
@@ -132,7 +135,15 @@ def test_workers_get_the_package_its_libraries_and_the_users_module(home, job):
         assert {"mine.py", "beam_jobs/pipeline.py", "readers/io/remote.py"} <= set(wheel.namelist())
         (metadata,) = [name for name in wheel.namelist() if name.endswith("METADATA")]
         assert b"Requires-Dist: tensorflow-transform==" in wheel.read(metadata)
-    assert "hunter2" not in json.dumps(job["options"])
+
+
+def test_keys_are_in_the_staged_wheel_and_nowhere_else(home, job):
+    graph = unpacked((home / "graph.pb").read_bytes())
+    assert b"s3_secret_access_key" in graph and b"hunter2" not in graph
+    assert "hunter2" not in json.dumps(job["options"]) + (home / "log").read_text()
+    with zipfile.ZipFile(home / "shipped.whl") as wheel:
+        (name,) = [name for name in wheel.namelist() if b"hunter2" in wheel.read(name)]
+    assert name.encode() in graph
 
 
 def test_an_audit_is_translated_too(home, tmp_path):

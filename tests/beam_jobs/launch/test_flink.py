@@ -1,7 +1,12 @@
 """Builds on a real Flink cluster, each compared with the local runner's."""
 
+import contextlib
 import json
+import os
 import shlex
+import shutil
+import subprocess
+import sys
 import urllib.request
 from pathlib import Path
 
@@ -10,7 +15,15 @@ import pytest
 
 from tests import servers
 from tests.auditing import tiny_model
-from tests.files import class_folders, hashes, manifest_of, shard_hashes, shardwright
+from tests.files import (
+    ROOT,
+    class_folders,
+    environment,
+    hashes,
+    manifest_of,
+    shard_hashes,
+    shardwright,
+)
 
 pytestmark = pytest.mark.flink
 
@@ -55,11 +68,95 @@ def reverse(samples, rng, notes):
 """
 
 
+# As sitecustomize.py: a real segmentation fault in whichever process decodes such a file.
+CRASHES = """
+import ctypes, sys
+
+def patch(event, arguments):
+    if event == "import" and arguments[0] == "beam_jobs.steps.ingest":
+        from beam_jobs.media import convert
+
+        def crashing(inputs, recipe, usual=convert.convert_file):
+            return ctypes.string_at(0) if "crash" in inputs[0].source else usual(inputs, recipe)
+
+        convert.convert_file = crashing
+
+sys.addaudithook(patch)
+"""
+
+# A user's pipeline, which reads the archive itself. Without Beam's flags, the local build.
+OWN_PIPELINE = """
+import json, sys, tarfile
+import apache_beam as beam
+from beam_jobs import Recipe, WriteDataset, build
+
+def rows_of(path):
+    with tarfile.open(path) as archive:
+        coco = json.load(archive.extractfile("./annotations/instances_train.json"))
+        for image in coco["images"]:
+            found = [each for each in coco["annotations"] if each["image_id"] == image["id"]]
+            yield {
+                "path": image["file_name"],
+                "data": archive.extractfile(f"./train/{image['file_name']}").read(),
+                "bbox": [each["bbox"] for each in found],
+                "names": [f"class {each['category_id']}" for each in found],
+            }
+
+archive, out, *flags = sys.argv[1:]
+columns = {"boxes": "bbox", "box_labels": "names"}
+recipe = Recipe.from_dict({"columns": columns, "boxes": {"format": "xywh"}})
+if flags:
+    with beam.Pipeline(argv=flags) as pipeline:
+        rows = pipeline | beam.Create([archive]) | beam.FlatMap(rows_of)
+        rows | WriteDataset(out, recipe, transform=False, shared_disk=True)
+else:
+    build(rows_of(archive), out, recipe, transform=False)
+"""
+
+
 @pytest.fixture(scope="module")
-def cluster():
-    # The store comes first, so that the workers inherit its credentials.
-    with servers.running("object_store"), servers.running("flink") as flink:
+def hooks(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("hooks")
+    (folder / "sitecustomize.py").write_text(CRASHES)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def crashing(hooks):
+    return environment(PYTHONPATH=f"{hooks}{os.pathsep}{ROOT}")
+
+
+@pytest.fixture(scope="module")
+def cluster(hooks):
+    """The store refuses the workers' own credentials, so they need those of `flags_for`."""
+    with servers.running("object_store"), contextlib.ExitStack() as stack:
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("AWS_SECRET_ACCESS_KEY", "refused")
+            patch.setenv("PYTHONPATH", str(hooks))
+            flink = stack.enter_context(servers.running("flink"))
         yield flink
+
+
+@pytest.fixture(scope="module")
+def archive(tmp_path_factory):
+    """A COCO download of 30 photos, of which one crashes its decoder."""
+    home = tmp_path_factory.mktemp("coco")
+    photos = sorted(class_folders(home, {"train": 30}, ".jpg").glob("train/*"))
+    photos[7] = photos[7].rename(home / "train/crash.jpg")
+    coco = {
+        "images": [
+            {"id": n, "file_name": photo.name, "width": 48, "height": 40}
+            for n, photo in enumerate(photos)
+        ],
+        "annotations": [
+            {"id": n, "image_id": n % 30, "category_id": 1 + n % 2, "bbox": [n % 20, 3, 20, 30]}
+            for n in range(45)
+        ],
+        "categories": [{"id": 1, "name": "cat"}, {"id": 2, "name": "dog"}],
+    }
+    (home / "annotations").mkdir()
+    (home / "annotations/instances_train.json").write_text(json.dumps(coco))
+    return Path(shutil.make_archive(tmp_path_factory.mktemp("download") / "coco", "gztar", home))
 
 
 @pytest.fixture(scope="module")
@@ -83,8 +180,14 @@ def local(shared_data, home):
     return out
 
 
+def flags_for(cluster, variable="FLINK_FLAGS"):
+    keys = ["--s3_access_key_id", os.environ["AWS_ACCESS_KEY_ID"]]
+    keys += [f"--s3_secret_access_key={os.environ['AWS_SECRET_ACCESS_KEY']}"]
+    return [*keys, *shlex.split(cluster[variable])]
+
+
 def on_flink(cluster, *arguments):
-    return shardwright("build", *arguments, *shlex.split(cluster["FLINK_FLAGS"]), timeout=1200)
+    return shardwright("build", *arguments, *flags_for(cluster), timeout=1200)
 
 
 def ask_flink(cluster, route):
@@ -130,22 +233,54 @@ def test_s3_to_s3_has_the_local_bytes_though_a_worker_is_killed(cluster, shared_
     assert not (out / ".work").exists()
 
 
+def assert_same_detection_set(cluster, out, local):
+    assert shard_hashes(out) == shard_hashes(local) != {}
+    assert manifest_of(out)["fingerprint"] == manifest_of(local)["fingerprint"]
+    assert "boxes" in manifest_of(out)["features"]
+    skipped = (out / "skipped.csv").read_text()
+    assert skipped == (local / "skipped.csv").read_text()
+    assert 'crash.jpg,rejected,"its decoder crashed (Segmentation fault), twice' in skipped
+    failures = ask_flink(cluster, f"jobs/{latest_job(cluster)['jid']}/exceptions")
+    assert failures["exceptionHistory"]["entries"] == []
+
+
+def test_flink_runner_builds_a_detection_archive_as_locally(cluster, archive, crashing, tmp_path):
+    done = shardwright("build", archive, tmp_path / "local", env=crashing)
+    assert done.returncode == 0, done.stderr
+    source, url = servers.upload(archive.parent, servers.new_url()), servers.new_url()
+    flags = flags_for(cluster, "FLINK_RUNNER_FLAGS")
+    done = shardwright("build", f"{source}/coco.tar.gz", url, "--verbose", *flags, timeout=1200)
+    assert done.returncode == 0, done.stderr
+    assert_same_detection_set(cluster, servers.download(url, tmp_path / "out"), tmp_path / "local")
+
+    assert "staged file" in done.stderr
+    files = [*Path(cluster["STATE_DIR"]).glob("*.log"), *(tmp_path / "out").rglob("*.*")]
+    seen = [done.stdout.encode(), done.stderr.encode(), *(path.read_bytes() for path in files)]
+    assert os.environ["AWS_SECRET_ACCESS_KEY"].encode() not in b"".join(seen)
+
+
+def test_a_users_own_pipeline_writes_the_local_dataset(cluster, archive, crashing, tmp_path):
+    for out, flags in {"local": "", "out": cluster["FLINK_FLAGS"]}.items():
+        command = [sys.executable, "-c", OWN_PIPELINE, archive, out, *shlex.split(flags)]
+        subprocess.run(command, cwd=tmp_path, env=crashing, check=True, timeout=1200)
+    assert_same_detection_set(cluster, tmp_path / "out", tmp_path / "local")
+
+
 def test_a_workers_error_reaches_the_user_in_plain_words(cluster, tmp_path):
     clips = class_folders(tmp_path / "clips", {"a": 3, "b": 3})
     (clips / "a/broken.wav").write_bytes(b"RIFF")
-    secret = "a-secret-that-must-not-be-logged"
     done = on_flink(
         cluster,
         *(clips, tmp_path / "out", "--shared-disk", "--no-transform"),
         *("--set", "source.max_rejected_fraction=0", "--number_of_execution_retries=0"),
-        *("--s3_access_key_id", "id", "--s3_secret_access_key", secret),
     )
     assert done.returncode == 1
     assert "broken.wav" in done.stderr and "max_rejected_fraction" in done.stderr
     assert "Traceback" not in done.stderr and "java" not in done.stderr
     assert not (tmp_path / "out/manifest.json").exists()
     logs = [path.read_text() for path in Path(cluster["STATE_DIR"]).glob("*.log")]
-    assert "max_rejected_fraction" in "".join(logs) and secret not in "".join(logs)
+    assert "max_rejected_fraction" in "".join(logs)
+    assert os.environ["AWS_SECRET_ACCESS_KEY"] not in "".join(logs)
 
 
 def test_the_servers_listen_on_loopback_alone(cluster):
@@ -160,7 +295,7 @@ def test_an_audit_in_s3_has_the_local_findings(cluster, tmp_path):
     source = class_folders(tmp_path / "clips", {"a": 30, "b": 30}, frames=8000)
     out = tmp_path / "out"
     assert shardwright("build", source, out, "--no-transform").returncode == 0
-    model, flags = tiny_model("audio"), shlex.split(cluster["FLINK_FLAGS"])
+    model, flags = tiny_model("audio"), flags_for(cluster)
     assert shardwright("audit", out, tmp_path / "local/found.csv", "--model", model).returncode == 0
     out, model, url = (
         *(servers.upload(f, servers.new_url()) for f in (out, model)),
