@@ -13,7 +13,7 @@ import grpc
 from beam_jobs import sources
 from beam_jobs.beam.listing import ListSource
 from beam_jobs.errors import BuildError, UsageError
-from beam_jobs.launch import dataflow, options, shipping
+from beam_jobs.launch import dataflow, flink, options, shipping
 from beam_jobs.launch.progress import Progress
 from beam_jobs.launch.request import Request
 from beam_jobs.pipeline import write_dataset
@@ -93,14 +93,19 @@ class Cluster:
     def _submit(self, job: "Job | Audit") -> None:
         progress = Progress(quiet=True) if self.only_translates else self._progress
         progress.say(f"Submitting the job to {type(self._pipeline.runner).__name__}.")
+        with flink.cancelling(self._pipeline, progress):
+            state = self._run_to_end(job, progress)
+        if state not in (None, "DONE"):
+            raise BuildError(f"The job ended as {state}. Run the same command again to resume.")
+
+    def _run_to_end(self, job: "Job | Audit", progress: Progress) -> str | None:
         result: Any = None
         try:
             result = self._pipeline.run()
             with _watching(job, progress):
                 if getattr(result, "has_job", False):
-                    state = dataflow.wait_for(result, self._pipeline.options, progress)
-                else:
-                    state = result.wait_until_finish()
+                    return dataflow.wait_for(result, self._pipeline.options, progress)
+                return result.wait_until_finish()
         except Exception as error:
             logging.getLogger(__name__).info("The runner's error in full:", exc_info=True)
             raise from_runner(error) from error
@@ -109,8 +114,6 @@ class Cluster:
             with contextlib.suppress(Exception):
                 result.cancel()
             raise
-        if state not in (None, "DONE"):
-            raise BuildError(f"The job ended as {state}. Run the same command again to resume.")
 
 
 def from_runner(error: Exception) -> BuildError:

@@ -5,8 +5,10 @@ import json
 import os
 import shlex
 import shutil
+import signal
 import subprocess
 import sys
+import time
 import urllib.request
 from pathlib import Path
 
@@ -16,6 +18,7 @@ import pytest
 from tests import servers
 from tests.auditing import tiny_model
 from tests.files import (
+    COMMAND,
     ROOT,
     class_folders,
     environment,
@@ -264,6 +267,23 @@ def test_a_users_own_pipeline_writes_the_local_dataset(cluster, archive, crashin
         command = [sys.executable, "-c", OWN_PIPELINE, archive, out, *shlex.split(flags)]
         subprocess.run(command, cwd=tmp_path, env=crashing, check=True, timeout=1200)
     assert_same_detection_set(cluster, tmp_path / "out", tmp_path / "local")
+
+
+def test_ctrl_c_cancels_flink_runners_job(cluster, archive, tmp_path):
+    command = [*COMMAND, "build", archive, tmp_path / "out", "--shared-disk"]
+    command += shlex.split(cluster["FLINK_RUNNER_FLAGS"])
+    before = len(ask_flink(cluster, "jobs")["jobs"])
+    options = {"env": environment(), "stderr": subprocess.PIPE, "start_new_session": True}
+    with subprocess.Popen(command, text=True, **options) as build:
+        while len(ask_flink(cluster, "jobs")["jobs"]) == before:
+            assert build.poll() is None, build.stderr.read()
+            time.sleep(0.2)
+        os.killpg(build.pid, signal.SIGINT)
+        said = build.stderr.read()
+    assert build.returncode == 130 and "Traceback" not in said
+    while (job := latest_job(cluster))["end-time"] < 0:
+        time.sleep(0.2)
+    assert job["state"] == "CANCELED"
 
 
 def test_a_workers_error_reaches_the_user_in_plain_words(cluster, tmp_path):
