@@ -18,6 +18,19 @@ _MAX_CACHED_FILES = 2_000_000
 _STORES = ("s3://", "gs://")
 # A user and password, and a query, which may hold a signature.
 _SECRETS_IN_URL = re.compile(r"(?<=://)[^?]*@|\?.*", re.DOTALL)
+_SECRET_PARAMETER = re.compile(
+    r"(?<=[?&])[^?=&#]*(\bsig|signature|credential|token|secret|password|api.?key|access.?key(.?id)?)"
+    r"=[^&#]*&?",
+    re.IGNORECASE,
+)
+
+
+def as_name(written: str) -> str:
+    """For a file that came with its row. A URL loses its secrets, and keeps what tells it apart."""
+    if not storage.is_remote(name := written.replace("\\", "/")):
+        return name
+    name, count = _SECRET_PARAMETER.subn("", re.sub("://[^/?]*@", "://", name, count=1))
+    return name.rstrip("?&") if count else name
 
 
 def is_absolute(written: str) -> bool:

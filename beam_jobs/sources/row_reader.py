@@ -14,7 +14,7 @@ from beam_jobs.recipe.user_code import load_function
 from beam_jobs.sources.events.recordings import EventReader
 from beam_jobs.sources.fields import FieldReader
 from beam_jobs.sources.files import File
-from beam_jobs.sources.finder import Finder
+from beam_jobs.sources.finder import Finder, as_name
 from beam_jobs.sources.names import (
     as_utf8,
     column_key,
@@ -201,7 +201,7 @@ class RowReader:
         if (data := _data_of(row)) is not None:
             item.data = bytes(data)
             digest = xxhash.xxh3_128_hexdigest(item.data)
-            return File(written.replace("\\", "/") or digest, "", len(item.data), digest)
+            return File(as_name(written) or digest, "", len(item.data), digest)
         if not written:
             return None
         if len(written) > _MAX_PATH_CHARS:

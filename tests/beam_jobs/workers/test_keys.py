@@ -7,6 +7,7 @@ import re
 import zipfile
 
 import apache_beam as beam
+import pyarrow.parquet as pq
 import pytest
 from apache_beam.options.pipeline_options import PipelineOptions, SetupOptions
 from apache_beam.runners.portability.portable_runner import PortableRunner
@@ -15,7 +16,8 @@ from beam_jobs import BuildError, Recipe, WriteDataset, build
 from beam_jobs.launch import shipping
 from beam_jobs.workdir.job import Job
 from readers import io as storage
-from tests.files import class_folders
+from tests.building import quick_build
+from tests.files import class_folders, write_clip
 
 SECRET_FLAGS = [
     *("--s3_access_key_id", "hunter2-id", "--s3_secret_access_key=hunter2"),
@@ -74,3 +76,19 @@ def test_a_worker_gets_the_keys_back_from_their_file(tmp_path, monkeypatch, is_r
             wheel.extractall(tmp_path, [name for name in wheel.namelist() if "/" not in name])
         monkeypatch.syspath_prepend(tmp_path)
     assert pickle.loads(pickled).settings.storage_options("s3") == settings.storage_options("s3")
+
+
+def test_a_signed_url_that_names_a_rows_data_loses_only_its_secrets(tmp_path):
+    names = {
+        "https://me:hunter2@h/a@2x.wav": "https://h/a@2x.wav",
+        "https://h/b.wav?X-Amz-Credential=hunter2&X-Amz-Signature=hunter2": "https://h/b.wav",
+        "https://h/get?token=hunter2&key=c.wav&sig=hunter2": "https://h/get?key=c.wav",
+        "https://h/get?id=4&tokens=2": "https://h/get?id=4&tokens=2",
+    }
+    rows = []
+    for seed, url in enumerate(names):
+        write_clip(clip := tmp_path / "clip.wav", seed)
+        rows.append({"path": url, "data": clip.read_bytes()})
+    quick_build(rows, out := tmp_path / "out")
+    assert set(pq.read_table(out / "inputs.parquet")["source"].to_pylist()) == set(names.values())
+    assert not [path for path in out.rglob("*.*") if b"hunter2" in path.read_bytes()]
