@@ -7,8 +7,7 @@ from collections.abc import Callable
 
 from beam_jobs.errors import Rejected
 from beam_jobs.file_span import FileSpan
-
-JOINED = "damaged: several files joined end to end. Join them with an audio tool"
+from readers.media.wav import JOINED
 
 _BOXES = (b"ftyp", b"moov", b"mdat", b"moof", b"meta", b"sidx", b"free", b"wide", b"skip")
 _MATROSKA, _SEGMENT, _CLUSTER = 0x1A45DFA3, 0x18538067, 0x1F43B675

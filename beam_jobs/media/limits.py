@@ -6,14 +6,11 @@ from beam_jobs.errors import Rejected, UsageError
 from beam_jobs.recipe import Recipe
 from beam_jobs.wording import sized
 from readers.media.pictures import MAX_PIXELS
+from readers.media.samples import MAX_CLIP_S
 
 MAX_IMAGE_FILE_BYTES = 1_000_000_000
 MAX_DECODED_BYTES = 600_000_000
 MAX_RECORD_BYTES = 256_000_000
-MAX_CLIP_S = 1800
-MAX_CHANNELS = 256
-MIN_RATE_HZ = 50
-MAX_RATE_HZ = 2_000_000
 
 
 def check_pixels(height_px: int, width_px: int) -> None:
@@ -77,12 +74,4 @@ def check_clip(duration_s: float) -> None:
         raise Rejected(
             f"too long: {duration_s:,.0f} s or more, and the limit for one example is "
             f"{MAX_CLIP_S:,} s. Set audio.window_s to cut it into shorter ones"
-        )
-
-
-def check_stream(rate_hz: int, channels: int) -> None:
-    if not (MIN_RATE_HZ <= rate_hz <= MAX_RATE_HZ and 1 <= channels <= MAX_CHANNELS):
-        raise Rejected(
-            f"damaged: its header says {channels:,} channels at {rate_hz:,} Hz, and the limits are "
-            f"1 to {MAX_CHANNELS} channels at {MIN_RATE_HZ} to {MAX_RATE_HZ:,} Hz"
         )

@@ -9,10 +9,10 @@ import xxhash
 from beam_jobs.media.audio.flaws import measure_clipping
 from beam_jobs.media.audio.recording import Recording, Tape
 from beam_jobs.media.audio.samples import canonical
-from beam_jobs.media.limits import MAX_CLIP_S, MAX_RECORD_BYTES
+from beam_jobs.media.limits import MAX_RECORD_BYTES
 from beam_jobs.model import Remark
 from beam_jobs.recipe import sections
-from readers.media.samples import in_phase, mix, to_float, to_stored
+from readers.media.samples import MAX_CLIP_S, in_phase, mix, to_float, to_stored
 
 _PIECE_SAMPLES = 1 << 21
 # More than half the length of soxr's filter, in frames at the lower of the two rates.

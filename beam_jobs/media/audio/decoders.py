@@ -16,10 +16,9 @@ from beam_jobs.media import containers
 from beam_jobs.media.audio.recording import BLOCK_SAMPLES, Recording
 from beam_jobs.media.audio.scale import on_unit_scale
 from beam_jobs.media.audio.wav import open_samples
-from beam_jobs.media.limits import check_stream
 from beam_jobs.media.sniff import HEAD_BYTES, KIND_OF_FORMAT, first_frame, sniff_format
 from readers.media import wav
-from readers.media.samples import check_finite
+from readers.media.samples import check_finite, check_stream
 
 _FOR_LIBSNDFILE = ("wav", "w64", "aiff", "sphere", "au", "caf")
 _MPEG_IN_WAV = (0x50, 0x55)
