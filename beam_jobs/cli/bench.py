@@ -55,7 +55,7 @@ def run(options: argparse.Namespace) -> int:
     if options.json:
         print(json.dumps(results.to_dict() | {"advice": advice}, indent=1))
     else:
-        print("\n".join(describe(results, data, advice)))
+        print("\n".join(_describe(results, data, advice)))
     if timeline:
         from readers.bench.timeline import draw_timeline
 
@@ -65,7 +65,7 @@ def run(options: argparse.Namespace) -> int:
     return 0
 
 
-def describe(results: Results, data: Dataset, advice: list[str]) -> list[str]:
+def _describe(results: Results, data: Dataset, advice: list[str]) -> list[str]:
     def row(title: str, *rates: float) -> list[str]:
         return [title, *(c for r in rates for c in (f"{r:,.0f}", f"{results.mb_per_s(r):,.1f}"))]
 

@@ -80,7 +80,7 @@ def bars(title: str, names: Sequence[str], counts: Sequence[int], fill: str = AC
     ]
     labels = {size - place - 0.5: _label(name) for place, name in enumerate(names)}
     wide = max(map(_width, labels.values())) > 14
-    ticks = _ticks(max(counts), brief, 3 if wide else 4)
+    ticks = _ticks(max(counts), _brief, 3 if wide else 4)
     chart = _chart(boxes, max(ticks), size, _Axis(ticks), _Axis(labels))
     return Chart(title, _svg(chart, title, 48 + _BAR_HEIGHT * size, "bars"))
 
@@ -94,7 +94,7 @@ def columns(
     format_: Callable[[float], str] | None = None,
 ) -> Chart:
     """`boxes` lie between 0 and `count` on the horizontal axis, which `labels` mark."""
-    ticks = _ticks(max((box.top for box in boxes), default=1), format_ or brief)
+    ticks = _ticks(max((box.top for box in boxes), default=1), format_ or _brief)
     chart = _chart(boxes, count, max(ticks), _Axis(labels, name), _Axis(ticks))
     return Chart(title, _svg(chart, title, _HEIGHT, "columns"))
 
@@ -133,8 +133,8 @@ def ranked(title: str, curves: dict[str, tuple[str, Sequence[int]]]) -> Chart:
         points = [(place + 1, _decades(ordered[place])) for place in sorted(places)]
         chart.add_line(points, stroke_color=stroke)
     powers = [10**power for power in range(len(str(max(most - 1, 1))) + 1)]
-    ticks = {_decades(count): brief(count) for count in [0, *powers]}
-    ranks = {rank: label for rank, label in _ticks(size, brief).items() if rank <= size}
+    ticks = {_decades(count): _brief(count) for count in [0, *powers]}
+    ranks = {rank: label for rank, label in _ticks(size, _brief).items() if rank <= size}
     _frame(chart, size, max(ticks), _Axis(ranks, "classes, commonest first"), _Axis(ticks))
     legend = [(stroke, name) for name, (stroke, _) in curves.items()]
     return Chart(title, _svg(chart, title, _HEIGHT, "columns"), legend if len(legend) > 1 else [])
@@ -145,7 +145,7 @@ def _decades(count: int) -> float:
     return 0.5 + math.log10(count) if count else 0
 
 
-def brief(value: float) -> str:
+def _brief(value: float) -> str:
     for scale, suffix in [(1e9, "G"), (1e6, "M"), (1e4, "k")]:
         if value >= scale:
             return f"{value / (1e3 if suffix == 'k' else scale):g}{suffix}"

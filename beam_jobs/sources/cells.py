@@ -122,7 +122,7 @@ def shown_mark(cell: Any) -> str | None:
     return fitting[0] if len(fitting) == 1 else None
 
 
-def read_number(cell: Any, mark: DecimalMark) -> Decimal | float | int | None:
+def _read_number(cell: Any, mark: DecimalMark) -> Decimal | float | int | None:
     """None is a missing value. Text is read exactly, so that a long whole number stays itself."""
     if type(cell) is str:
         if _SIMPLE.fullmatch(cell):
@@ -148,14 +148,14 @@ def read_number(cell: Any, mark: DecimalMark) -> Decimal | float | int | None:
 
 
 def read_float(cell: Any, mark: DecimalMark) -> float | None:
-    number = read_number(cell, mark)
+    number = _read_number(cell, mark)
     if number is not None and not -_FLOAT32_MAX <= number <= _FLOAT32_MAX:
         raise Rejected(f"{quoted(cell)} is too large for a 32-bit float")
     return None if number is None else float(number)
 
 
-def read_int(cell: Any, mark: DecimalMark) -> int | None:
-    number = read_number(cell, mark)
+def _read_int(cell: Any, mark: DecimalMark) -> int | None:
+    number = _read_number(cell, mark)
     if number is None:
         return None
     if not -(2**63) <= number < 2**63:
@@ -213,7 +213,7 @@ def read_kept(cell: Any, kept_type: str, mark: DecimalMark) -> KeptValue:
     if kept_type == "float":
         return read_float(cell, mark)
     if kept_type == "int":
-        return read_int(cell, mark)
+        return _read_int(cell, mark)
     items = _own_items(cell)
     if items is None:
         text = _plain(as_text(cell))
@@ -223,7 +223,7 @@ def read_kept(cell: Any, kept_type: str, mark: DecimalMark) -> KeptValue:
     if kept_type == "list[float]":
         floats = (read_float(item, point_in_lists) for item in items)
         return [math.nan if number is None else number for number in floats]
-    ints = [read_int(item, point_in_lists) for item in items]
+    ints = [_read_int(item, point_in_lists) for item in items]
     if None in ints:
         raise Rejected(f"{quoted(cell)} has a gap, which a list of whole numbers cannot hold")
     return [number for number in ints if number is not None]

@@ -33,10 +33,10 @@ def gathered(items: Iterable[Input], recipe: Recipe, notices: list[Notice]) -> I
             for start in own:
                 held.seek(start)
                 rows.append(pickle.load(held))
-            yield merged(rows, notices)
+            yield _merged(rows, notices)
 
 
-def merged(rows: Sequence[Input], notices: list[Notice]) -> Input:
+def _merged(rows: Sequence[Input], notices: list[Notice]) -> Input:
     """One bad row rejects the image: without that box, its object would train as background."""
     if faulty := next((row for row in rows if row.status == "rejected"), None):
         return faulty

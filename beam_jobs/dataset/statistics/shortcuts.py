@@ -32,7 +32,7 @@ def find_shortcuts(rows: pa.Table, plan: Plan) -> list[Notice]:
         return []
     notices = []
     for name, values, show in _properties(rows, plan):
-        found = predicted_classes(values[labelled], values[owners], ids)
+        found = _predicted_classes(values[labelled], values[owners], ids)
         if not found:
             continue
         id_, value, inside, outside = min(found, key=lambda f: (f[3] - f[2], f[0]))
@@ -51,7 +51,7 @@ def find_shortcuts(rows: pa.Table, plan: Plan) -> list[Notice]:
     return notices
 
 
-def predicted_classes(
+def _predicted_classes(
     values: np.ndarray, member_values: np.ndarray, member_ids: np.ndarray
 ) -> list[tuple[int, int, float, float]]:
     """(class, value, its share in the class, its share outside) where these lie far apart.

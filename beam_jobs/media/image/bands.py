@@ -102,7 +102,7 @@ def to_8_bits(values: np.ndarray, top: float, bottom: float = 0) -> np.ndarray:
     return np.rint(scaled, out=scaled).clip(0, 255).astype(np.uint8)
 
 
-def top_of(values: np.ndarray, bits: int) -> int:
+def _top_of(values: np.ndarray, bits: int) -> int:
     """The format's white, and not the picture's own, so that pictures stay comparable."""
     low, high = extremes(values)
     if values.dtype.kind != "f" and bits <= 16 and low >= 0:
@@ -129,7 +129,7 @@ def scaled(
     # An 8-bit preview among deep pictures is on its own scale.
     if bits <= 8 and (range_ is None or range_[1] > 255):
         return (values if bits == 8 else to_8_bits(values, (1 << bits) - 1)), (0, 0), 0
-    (low, high), (bottom, top) = extremes(values), range_ or (0, top_of(values, bits))
+    (low, high), (bottom, top) = extremes(values), range_ or (0, _top_of(values, bits))
     remarks = Remark.narrow if 0 < 4 * (high - low) < top - bottom else 0
     if range_ and np.mean((values < bottom) | (values > top)) > _OUT_OF_RANGE_SHARE:
         remarks = Remark.out_of_range

@@ -114,12 +114,12 @@ def exact_hash(item: Input) -> tuple[int, int]:
     try:
         with item.open() as file:
             data = file.read()
-        return content_hash(decode_picture(data, sniff_format(data), sections.Image()))
+        return _content_hash(decode_picture(data, sniff_format(data), sections.Image()))
     except (Rejected, OSError):
         return 0, 0
 
 
-def content_hash(picture: Picture) -> tuple[int, int]:
+def _content_hash(picture: Picture) -> tuple[int, int]:
     """Of the upright pixels as RGB, so that neither the container nor grey storage matters."""
     pixels = by_channels(lambda part: turn_upright(part, picture.orientation), picture.pixels)
     if picture.pixels.ndim == 2:
@@ -133,7 +133,7 @@ def _example(picture: Picture, file_format: str, geometry: Geometry, recipe: Rec
     height, width = geometry.final_px
     check_pixels(height, width)
     source_height, source_width = geometry.source_px
-    high, low = content_hash(picture)
+    high, low = _content_hash(picture)
     measures = Measures(
         content_high=high,
         content_low=low,

@@ -9,7 +9,7 @@ from beam_jobs.annotations import Instance, Rle
 from beam_jobs.errors import Rejected
 
 
-def polygons_of(
+def _polygons_of(
     instance: Instance, unit_px: np.ndarray, size_px: tuple[int, int]
 ) -> list[np.ndarray]:
     """Each [corners, 2] in pixels. An object that has none with an area has its box."""
@@ -33,15 +33,15 @@ def mask_of(instance: Instance, unit_px: np.ndarray, size_px: tuple[int, int]) -
 
     if isinstance(instance.outline, Rle):
         return _decode(instance.outline, size_px)
-    polygons = [polygon.ravel().tolist() for polygon in polygons_of(instance, unit_px, size_px)]
+    polygons = [polygon.ravel().tolist() for polygon in _polygons_of(instance, unit_px, size_px)]
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
         return coco.decode(coco.merge(coco.frPyObjects(polygons, *size_px)))
 
 
 def hull_of(instance: Instance, unit_px: np.ndarray, size_px: tuple[int, int]) -> np.ndarray:
     """[corners, 2]. It is all of an outline that a turned box depends on."""
-    box = polygons_of(instance._replace(outline=()), unit_px, size_px)[0]
-    points = np.concatenate(polygons_of(instance, unit_px, size_px))
+    box = _polygons_of(instance._replace(outline=()), unit_px, size_px)[0]
+    points = np.concatenate(_polygons_of(instance, unit_px, size_px))
     if isinstance(instance.outline, Rle) and (mask := _decode(instance.outline, size_px)).any():
         pixels = cv2.convexHull(cv2.findNonZero(np.ascontiguousarray(mask)))
         points = (pixels.reshape(-1, 1, 2) + np.array([[0, 0], [0, 1], [1, 0], [1, 1]])).reshape(

@@ -55,7 +55,7 @@ FORMATS: dict[str, type[Source]] = {
 _PLAIN = ("table", "folders")
 
 
-def find_format(whole: Part, top: Names, recipe: Recipe, notices: list[Notice]) -> str:
+def _find_format(whole: Part, top: Names, recipe: Recipe, notices: list[Notice]) -> str:
     asked, path = recipe.source.format or "auto", as_utf8(whole.file or whole.root)
     plain = "table" if whole.file else "folders"
     if asked not in ("auto", *FORMATS):
@@ -105,7 +105,7 @@ def _of_objects(whole: Part, top: Names, recipe: Recipe, notices: list[Notice]) 
 
 def cut_into_parts(whole: Part, recipe: Recipe, notices: list[Notice]) -> list[Part]:
     top = Names([], []) if whole.file else names_in(whole.root, whole.files)
-    name = find_format(whole, top, recipe, notices)
+    name = _find_format(whole, top, recipe, notices)
     return FORMATS[name].cut(replace(whole, format=name), top, recipe, notices)
 
 

@@ -45,7 +45,7 @@ def keypoint_names(files: list[CocoFile]) -> list[str]:
 def instance_of(
     annotation: Annotation, names: dict[str, str], with_outline: bool, keypoints: tuple[float, ...]
 ) -> Instance:
-    place = place_of(annotation)
+    place = _place_of(annotation)
     if not (label := names.get(id_key(annotation.category_id))):
         id_ = quoted(annotation.category_id)
         raise Rejected(f'{place} has the unknown class id {id_}, which "categories" does not list')
@@ -67,7 +67,7 @@ def instance_of(
     return Instance(label, box, is_crowd, keypoints, outline if with_outline else (), place)
 
 
-def place_of(annotation: Annotation) -> str:
+def _place_of(annotation: Annotation) -> str:
     return "an annotation" if annotation.id is None else f"annotation {id_key(annotation.id)[:50]}"
 
 
@@ -80,13 +80,13 @@ def keypoints_of(annotation: Annotation, file: CocoFile, count: int) -> tuple[fl
         # Some tools write NaN for a point that is not labelled.
         triples = (written[at : at + 3] for at in range(0, len(written), 3))
         written = [0 if None in triple else value for triple in triples for value in triple]
-    values = numbers(written, f"the keypoints of {place_of(annotation)}")
+    values = numbers(written, f"the keypoints of {_place_of(annotation)}")
     if len(values) != 3 * count:
         own = (c for c in file.categories if id_key(c.get("id")) == id_key(annotation.category_id))
         names = next(own, {}).get("keypoints")
         if not (isinstance(names, list) and len(values) == 3 * len(names) < 3 * count):
             raise Rejected(
-                f"{place_of(annotation)} has {len(values)} numbers for {count} keypoints, which "
+                f"{_place_of(annotation)} has {len(values)} numbers for {count} keypoints, which "
                 f"need {3 * count}"
             )
     return values + (0.0,) * (3 * count - len(values))

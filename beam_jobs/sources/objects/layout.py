@@ -28,14 +28,14 @@ def is_image_name(name: str) -> bool:
     return kind_of_name(name) == "image"
 
 
-def is_role(folder: str) -> bool:
+def _is_role(folder: str) -> bool:
     """Whether its name says only what kind of files it holds."""
     return bool(IMAGES.fullmatch(folder) or ANNOTATIONS.fullmatch(folder))
 
 
 def is_structure(folder: str) -> bool:
     """Whether its name is one that such datasets use, and so hardly a class's."""
-    return bool(is_role(folder) or _CONTAINER.fullmatch(folder) or split_in(folder))
+    return bool(_is_role(folder) or _CONTAINER.fullmatch(folder) or split_in(folder))
 
 
 def near_folders(whole: Part, top: Names) -> Iterator[tuple[str, list[str]]]:
@@ -90,7 +90,7 @@ def head_text(part: Part, path: str) -> str:
 def pairing_key(name: str) -> str:
     """Equal for an image and its own annotation file: "images/a/1.jpg" and "labels/a/1.txt"."""
     *folders, last = composed(name).split("/")
-    return "/".join([*itertools.filterfalse(is_role, folders), last.rpartition(".")[0]])
+    return "/".join([*itertools.filterfalse(_is_role, folders), last.rpartition(".")[0]])
 
 
 def photo_of(name: str) -> str | None:

@@ -101,7 +101,7 @@ def _is_shaped_like(cells: Cells, below: Sequence[Line]) -> bool:
     return bool(below) and "9" in shape(cells) and shape(cells) == shape(below[0][1])
 
 
-def find_header(head: Sequence[Line], hints: Hints) -> tuple[int | None, int]:
+def _find_header(head: Sequence[Line], hints: Hints) -> tuple[int | None, int]:
     """The header's index in `head`, if there is one, and the index at which data starts."""
     width = _usual_width(head)
     best: tuple[tuple[bool, int, bool, int], int] | None = None
@@ -159,7 +159,7 @@ def read_grid(
     if (widest := max(len(cells) for _, cells in head)) > MAX_COLUMNS:
         cause = f"a row has {widest:,} cells, and the limit is {MAX_COLUMNS:,}"
         raise unreadable(path, cause, "Check that it is a table, with one row for each file")
-    header, start = find_header(head, hints)
+    header, start = _find_header(head, hints)
     if header is None:
         rows = [cells for _, cells in head[start:] if not is_comment(cells, 1)] or [[""]]
         width = max(Counter(map(len, rows)).items(), key=lambda pair: pair[::-1])[0]
