@@ -1,4 +1,4 @@
-"""What the formats of annotated images share, and labelme and the Object Detection API's records."""
+"""What the formats of annotated images share; labelme; the Object Detection API's records."""
 
 import base64
 import re
@@ -106,6 +106,26 @@ def test_boxes_that_cvat_has_turned(tmp_path):
     for name, content in files.items():
         folder = put(lay_out(tmp_path / name[0], "a.jpg"), {name: content})
         assert boxes(listed(folder)) == {"a.jpg": [("ant", (18, 12, 22, 32))]}
+
+
+CREATE_ML = {"label": "cat", "coordinates": {"x": 9, "y": 9, "width": 4, "height": 4}}
+KITTI = "Car 0.00 0 -1.57 1.00 2.00 30.00 40.00 1.50 1.60 3.90 0.10 1.70 20.00 -1.56\r\n"
+OTHER_FORMATS = {
+    "CVAT XML": {"annotations.xml": "<annotations>\n <version>1.1</version>\n </annotations>"},
+    "CreateML JSON": {"boxes.json": [{"image": "a.jpg", "annotations": [CREATE_ML]}]},
+    "KITTI text": {f"calib/{s}.txt": "P0: 7.2e+02 0" for s in "abcd"} | {"label_2/a.txt": KITTI},
+    "XML": {"set.xml": "<dataset><image file='a.jpg'><box top='1' left='2'/></image></dataset>"},
+    "JSON": {"det.json": [{"name": "a.jpg", "labels": [{"box2d": {"x1": 1, "y1": 2}}]}]},
+}
+
+
+@pytest.mark.parametrize("name", OTHER_FORMATS)
+@pytest.mark.parametrize("image", ["a.jpg", "images/a.jpg"])
+@pytest.mark.parametrize("split", ["", "train"])
+def test_annotations_in_a_format_that_is_not_read_are_warned_of(tmp_path, name, image, split):
+    put(lay_out(tmp_path / split, image), OTHER_FORMATS[name])
+    assert listed(tmp_path).said("warning").count(f"as {name}, which are not read") == 1
+    assert "annotations of" not in listed(tmp_path, columns={"boxes": False}).said()
 
 
 def test_what_only_resembles_annotations_is_read_as_before(tmp_path):
