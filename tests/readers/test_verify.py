@@ -17,8 +17,8 @@ from readers.format.side_files import side_files
 from readers.verify import verify
 from tests.building import quick_build
 from tests.files import ROOT, class_folders, manifest_of, shardwright
+from tests.readers.damaging import DAMAGES, INDEX, SHARD, copy_of, flip
 from tests.readers.samples import clips, columns, pictures
-from tests.readers.test_damage import DAMAGES, INDEX, SHARD, copy_of, flip
 
 RELEASED = ROOT / "tests" / "format_1"
 OTHER = "train-00003-of-00006.tfrecord"

@@ -16,13 +16,13 @@ from tests.beam_jobs.augment.trials import (
     copies_of_image,
     hiss,
     pcm,
-    png,
     recipe_with,
     snr_db,
     speckle,
     tone,
     write_sound,
 )
+from tests.beam_jobs.media.making import opened
 from tests.files import ROOT
 
 
@@ -65,8 +65,8 @@ def test_every_image_op_works_by_default_and_keeps_a_fixed_size(name, channels, 
     original, *copies = copies_of_image(pixels, recipe, range(4), mask=pixels[..., 0] // 64)
     for copy in copies:
         assert copy["image_shape"] == [*size_px, channels]
-        assert png(copy["image"]).size == pixels.size
-        assert png(copy["mask"]).shape == size_px
+        assert opened(copy["image"]).size == pixels.size
+        assert opened(copy["mask"]).shape == size_px
     if size_px != (1, 1) and (name, channels) != ("grayscale", 1):
         assert any(copy["image"] != original["image"] for copy in copies)
 
@@ -113,7 +113,7 @@ def test_a_mirrored_copy_is_the_mirror_of_its_draw_mask_and_all():
         (left,) = copies_of(features, "a", [(draw, False)], "image", recipe)
         (right,) = copies_of(features, "a", [(draw, True)], "image", recipe)
         for name in ("image", "mask"):
-            assert np.array_equal(png(right[name]), png(left[name])[:, ::-1])
+            assert np.array_equal(opened(right[name]), opened(left[name])[:, ::-1])
 
 
 def test_a_jpeg_stays_one_and_is_not_encoded_again_for_nothing():

@@ -11,11 +11,11 @@ from tests.beam_jobs.augment.trials import (
     copies_of_audio,
     copies_of_image,
     pcm,
-    png,
     recipe_with,
     speckle,
     tone,
 )
+from tests.beam_jobs.media.making import opened
 
 MASKED = {"columns": {"mask": "{stem}.png"}}
 MASK = speckle()[..., 0] // 64
@@ -47,8 +47,8 @@ def test_an_audio_function_gets_its_parameters_and_the_rate(user_op):
 def test_writing_in_place_does_not_reach_the_next_copy(user_op):
     op = user_op("pixels, rng", "pixels //= 2; return pixels")
     for copy in copies_of_image(speckle(), recipe_with(op, **MASKED), [1, 2], MASK):
-        assert np.array_equal(png(copy["image"]), speckle() // 2)
-        assert np.array_equal(png(copy["mask"]), MASK)
+        assert np.array_equal(opened(copy["image"]), speckle() // 2)
+        assert np.array_equal(opened(copy["mask"]), MASK)
 
 
 def test_changing_a_parameter_does_not_reach_the_next_copy(user_op):
@@ -60,14 +60,14 @@ def test_changing_a_parameter_does_not_reach_the_next_copy(user_op):
 def test_a_function_can_move_the_mask(user_op):
     op = user_op("pixels, rng, mask", "return np.rot90(pixels), np.rot90(mask)")
     (copy,) = copies_of_image(speckle(), recipe_with(op, **MASKED), [1], MASK)
-    assert np.array_equal(png(copy["image"]), np.rot90(speckle()))
-    assert np.array_equal(png(copy["mask"]), np.rot90(MASK))
+    assert np.array_equal(opened(copy["image"]), np.rot90(speckle()))
+    assert np.array_equal(opened(copy["mask"]), np.rot90(MASK))
 
 
 def test_wide_integers_are_clipped(user_op):
     op = user_op("pixels, rng", "return pixels.astype(int) * 2 - 100")
     (copy,) = copies_of_image(speckle(), recipe_with(op), [1])
-    assert np.array_equal(png(copy["image"]), np.clip(speckle().astype(int) * 2 - 100, 0, 255))
+    assert np.array_equal(opened(copy["image"]), np.clip(speckle().astype(int) * 2 - 100, 0, 255))
 
 
 def test_the_global_generators_repeat_and_are_left_as_they_were(user_op):

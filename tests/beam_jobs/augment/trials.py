@@ -1,10 +1,7 @@
 """Signals and pictures to try operations on, and instruments to measure the results with."""
 
-import io
-
 import numpy as np
 import soundfile
-from PIL import Image
 from scipy import signal
 
 from beam_jobs.augment.copies import make_copies
@@ -71,10 +68,6 @@ def copies_of_image(pixels, recipe, draws, mask=None):
 
 def pcm(features):
     return np.frombuffer(features["audio"], "<i2") / 32768
-
-
-def png(data):
-    return np.asarray(Image.open(io.BytesIO(data)))
 
 
 def frozen(array):

@@ -10,7 +10,6 @@ from beam_jobs import Recipe, UsageError
 from beam_jobs.cli import main
 from beam_jobs.dataset.fixes_file import read_fixes, unpack_fixes
 from beam_jobs.dataset.skipped import as_csv
-from beam_jobs.steps import ingest
 from readers.verify import verify
 from tests.building import IN_PROCESS, quick_build
 from tests.files import class_folders, manifest_of, shard_hashes, tensorflow_records, write_clip
@@ -75,18 +74,6 @@ def test_a_mistake_is_named(tmp_path, text, words):
         (tmp_path / "f.csv").write_text(text)
     with pytest.raises(UsageError, match=f"source.fixes: .*{words}"):
         read(tmp_path / "f.csv")
-
-
-@pytest.fixture
-def decoded(monkeypatch):
-    sources, convert_file = [], ingest.convert_file
-
-    def counting(inputs, recipe):
-        sources.extend(item.source for item in inputs)
-        return convert_file(inputs, recipe)
-
-    monkeypatch.setattr(ingest, "convert_file", counting)
-    return sources
 
 
 def records_of(out):

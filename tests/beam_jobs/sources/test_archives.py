@@ -1,15 +1,11 @@
 """An archive stands for the folder that it unpacks to, and a bad one harms nothing."""
 
-import bz2
 import gzip
-import io
-import lzma
 import shutil
 import tarfile
 import zipfile
 
 import numpy as np
-import pyarrow as pa
 import pytest
 from PIL import Image
 
@@ -17,46 +13,11 @@ from beam_jobs import BuildError, Recipe, UsageError, members
 from beam_jobs.report.preview import make_preview
 from tests import servers
 from tests.beam_jobs.sources.listed import HEADS, listed
+from tests.beam_jobs.sources.packing import COMPRESSORS, packed, saved, tar, zipped
 from tests.building import quick_build
 from tests.files import class_folders, manifest_of, shard_hashes, shardwright
 
 JPEG = HEADS["jpg"]
-COMPRESSORS = {
-    "tar": bytes,
-    "tar.gz": gzip.compress,
-    "tar.bz2": bz2.compress,
-    "tar.xz": lzma.compress,
-    "tar.zst": lambda data: pa.compress(data, "zstd", asbytes=True),
-}
-
-
-def tar(files):
-    """Each value is a member's bytes, or (type, target) for a link."""
-    with tarfile.open(fileobj=(file := io.BytesIO()), mode="w") as archive:
-        for name, data in files.items() if isinstance(files, dict) else files:
-            info = tarfile.TarInfo(name)
-            if isinstance(data, tuple):
-                (info.type, info.linkname), data = data, b""
-            info.size = len(data)
-            archive.addfile(info, io.BytesIO(data))
-    return file.getvalue()
-
-
-def zipped(files, method=zipfile.ZIP_DEFLATED):
-    with zipfile.ZipFile(file := io.BytesIO(), "w", method) as archive:
-        for name, data in files.items():
-            archive.writestr(name, data)
-    return file.getvalue()
-
-
-def packed(ending, files):
-    return zipped(files) if ending == "zip" else COMPRESSORS[ending](tar(files))
-
-
-def saved(path, data):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(data)
-    return path
 
 
 def contents(folder, top=""):

@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from tests.beam_jobs.sources.listed import HEADS, lay_out, listed
-from tests.beam_jobs.sources.test_archives import saved, tar
+from tests.beam_jobs.sources.packing import saved, tar
 
 SPLITS = ["test", "train"]
 

@@ -8,7 +8,7 @@ import pytest
 
 from beam_jobs import BuildError, Recipe
 from beam_jobs.launch.preflight import prepare
-from beam_jobs.steps import assemble, augment, ingest
+from beam_jobs.steps import assemble, augment
 from beam_jobs.workdir.job import Job
 from readers.verify import verify
 from tests.building import assemble_all, ingest_all, plan_all, quick_build, start_job
@@ -28,19 +28,6 @@ AUGMENTED = {"augment": {"copies": 1, "ops": [{"op": "noise"}]}}
 @pytest.fixture
 def clips(tmp_path):
     return class_folders(tmp_path / "clips", {"cat": 60, "dog": 40})
-
-
-@pytest.fixture
-def decoded(monkeypatch):
-    """The sources that are handed to a decoder."""
-    sources, convert_file = [], ingest.convert_file
-
-    def counting(inputs, recipe):
-        sources.extend(item.source for item in inputs)
-        return convert_file(inputs, recipe)
-
-    monkeypatch.setattr(ingest, "convert_file", counting)
-    return sources
 
 
 def splits_of(out):

@@ -1,22 +1,14 @@
-import io
-
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image
 
 from beam_jobs.media.medium import medium_of
 from beam_jobs.model import Input
 from tests.beam_jobs.augment.trials import copies_of, recipe_with, speckle
-from tests.beam_jobs.media.making import converted, reason
+from tests.beam_jobs.media.making import by_pillow, converted, reason
 
 CUTS = [{"op": "flip"}, {"op": "random_crop", "size_px": [24, 30], "padding_px": 5}]
 RESAMPLINGS = [{"op": "affine"}, {"op": "rotate"}, {"op": "random_resized_crop", "size_px": 36}]
-
-
-def png(pixels):
-    Image.fromarray(pixels).save(file := io.BytesIO(), "PNG")
-    return file.getvalue()
 
 
 def enlarged(pixels, factor):
@@ -25,7 +17,9 @@ def enlarged(pixels, factor):
 
 def augmented(image, pair, ops, seed=0, **sizes):
     recipe = recipe_with(*ops, columns={"pair": "pair"}, seed=seed, image=sizes)
-    features = converted(png(image), recipe, pair=Input("pair", data=png(pair))).features
+    features = converted(
+        by_pillow(image), recipe, pair=Input("pair", data=by_pillow(pair))
+    ).features
     [copy] = copies_of(features, "a", [(1, False)], "image", recipe)
     picture = medium_of("image").decode(copy, recipe)
     return picture.pixels, picture.pair
@@ -71,7 +65,7 @@ def test_a_pair_gets_no_noise_or_colour_change():
 def test_any_other_mismatch_rejects_the_row():
     recipe = recipe_with({"op": "flip"}, columns={"pair": "pair"})
     for data, words in (
-        (png(speckle(72, 96)), "96 x 72 pixels, and the image is 64"),
+        (by_pillow(speckle(72, 96)), "96 x 72 pixels, and the image is 64"),
         (b"text", "not an"),
     ):
-        assert words in reason(png(speckle()), recipe, pair=Input("b.png", data=data))
+        assert words in reason(by_pillow(speckle()), recipe, pair=Input("b.png", data=data))
