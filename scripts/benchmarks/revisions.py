@@ -12,10 +12,9 @@ import sys
 import tempfile
 from pathlib import Path
 
+from scripts.benchmarks.archives import CACHE
 from scripts.benchmarks.peers.inputs import generate
 from tests.files import ROOT
-
-CACHE = Path(os.environ.get("SHARDWRIGHT_CACHE", ROOT / ".cache")) / "benchmark"
 
 
 def build_cpu_s(tree: Path, source: Path) -> float:
