@@ -42,6 +42,8 @@ _WHISPER_PARTS = {
 class Dinov2:
     def __init__(self, config: Mapping[str, Any], weights: Weights, side_px: int) -> None:
         """Raises `KeyError` if a setting or a weight is missing."""
+        # A model that was fine-tuned for a task has its encoder under a prefix.
+        weights = {name.removeprefix("dinov2."): array for name, array in weights.items()}
         layers = []
         for number in range(config["num_hidden_layers"]):
             prefix = f"encoder.layer.{number}"

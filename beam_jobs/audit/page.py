@@ -1,5 +1,6 @@
 """The findings for a person: a page that shows each beside its evidence, and a few lines."""
 
+import hashlib
 import itertools
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
@@ -23,7 +24,8 @@ _WORDS = {
         "pair of near-duplicates",
         "pairs of near-duplicates",
         'Pairs that span splits come first. The action "drop" removes the first of a pair, which '
-        'is the one in train, or else the poorer. "group" keeps both in one split.',
+        'is the one in train, or else the poorer. "group" keeps both in one split, so it moves '
+        "a held-out example to train if its copy is there.",
     ),
     "label": (
         "likely wrong label",
@@ -59,7 +61,12 @@ def summary(found: Findings, devices: str) -> str:
     return "\n".join(lines + [f"Note: {note}" for note in found.notes])
 
 
-def findings_page(found: Findings, dataset: Audited) -> bytes:
+def table_stamp(table: bytes) -> str:
+    """The page carries it, so that a later audit can tell whether the CSV file was edited."""
+    return f"table-{hashlib.sha256(table).hexdigest()}"
+
+
+def findings_page(found: Findings, table: bytes, dataset: Audited) -> bytes:
     """Every kind's worst, then every kind's second, for as long as the page has room."""
     sections, splits = _sections(found), columns.encode(found.rows["split"])[0]
     queues = []
@@ -76,7 +83,10 @@ def findings_page(found: Findings, dataset: Audited) -> bytes:
         if (room := room - sum(figure.size_bytes for figure in strip.figures)) < 0:
             break
         section.strips.append(strip)
-    return render("findings.html", title=TITLE, found=found, sections=sections)
+    stamp, is_mended = table_stamp(table), bool(dataset.recipe.source.fixes)
+    return render(
+        "findings.html", title=TITLE, found=found, sections=sections, stamp=stamp, mended=is_mended
+    )
 
 
 def _sections(found: Findings) -> list[_Section]:

@@ -93,8 +93,8 @@ def judge(_: bytes, pieces: list[Piece], audit: Audit) -> Iterator[str]:
     dataset = Audited(audit)
     found = find_all(*gather(pieces, audit), dataset.manifest)
     devices = " and ".join(sorted({piece.device for piece in pieces}))
-    storage.write_bytes(audit.path(FINDINGS_FILE), findings_csv(found))
-    storage.write_bytes(audit.path(PAGE_FILE), findings_page(found, dataset))
+    storage.write_bytes(audit.path(FINDINGS_FILE), table := findings_csv(found))
+    storage.write_bytes(audit.path(PAGE_FILE), findings_page(found, table, dataset))
     storage.write_bytes(audit.path(SUMMARY_FILE), summary(found, devices).encode())
     yield audit.work
 

@@ -6,6 +6,8 @@ import logging
 import os
 from typing import Any
 
+import numpy as np
+
 from beam_jobs.audit.embedders import EMBEDDERS, Embedder
 from beam_jobs.errors import BuildError, UsageError
 from readers import io as storage
@@ -39,11 +41,11 @@ def locate(model: str, kind: str) -> str:
 def load(model: str, kind: str) -> Embedder:
     # Several workers share a GPU, and JAX would give most of its memory to the first.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-    import safetensors.numpy
+    import safetensors
 
     folder = locate(model, kind)
     try:
-        weights = safetensors.numpy.load(storage.read_bytes(f"{folder}/{_WEIGHTS_FILE}"))
+        weights = _read_weights(storage.read_bytes(f"{folder}/{_WEIGHTS_FILE}"))
         return EMBEDDERS[kind](_read_config(folder), weights)
     except (safetensors.SafetensorError, KeyError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
@@ -51,6 +53,21 @@ def load(model: str, kind: str) -> Embedder:
             f"{folder}/{_WEIGHTS_FILE} cannot be loaded: {cause}. Download it again, or use "
             f"{EMBEDDERS[kind].default_model}."
         ) from None
+
+
+def _read_weights(data: bytes) -> dict[str, np.ndarray]:
+    """Those of floats. The library's own loader for NumPy refuses bfloat16."""
+    import jax.numpy as jnp
+    import safetensors
+
+    types = {"F64": np.float64, "F32": np.float32, "F16": np.float16, "BF16": jnp.bfloat16}
+    return {
+        name: np.frombuffer(tensor["data"], types[tensor["dtype"]])
+        .reshape(tensor["shape"])
+        .astype(np.float32, copy=False)
+        for name, tensor in safetensors.deserialize(data)
+        if tensor["dtype"] in types
+    }
 
 
 def _read_config(folder: str) -> dict[str, Any]:

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from beam_jobs.dataset.catalog import read_catalog, read_inputs, without
 from beam_jobs.plan import columns
 from beam_jobs.plan.draws import derive, mix
-from beam_jobs.recipe import Recipe
+from beam_jobs.recipe import Recipe, in_force
 from beam_jobs.recipe.checks import changed_keys
 from readers.format.manifest import Manifest
 from readers.validation import plain
@@ -212,4 +212,10 @@ def class_changes(old: Manifest, new: Manifest) -> dict[str, dict[str, list[int]
 def recipe_changes(old: Manifest, new: Manifest) -> dict[str, list[Any]]:
     """By dotted key, the old and new values, where they differ. None is unset."""
     recipes = [Recipe.from_dict(manifest["recipe"]) for manifest in (old, new)]
-    return {key: [plain(attrgetter(key)(r)) for r in recipes] for key in changed_keys(*recipes)}
+    found = {key: [plain(attrgetter(key)(r)) for r in recipes] for key in changed_keys(*recipes)}
+    if old["kind"] == new["kind"] == "audio":
+        # There, to write this key is a change even at its default value.
+        modes = [in_force(manifest)["source"].get("near_duplicates") for manifest in (old, new)]
+        if modes[0] != modes[1]:
+            found["source.near_duplicates"] = modes
+    return found

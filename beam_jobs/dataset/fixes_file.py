@@ -1,19 +1,22 @@
-"""The table that `source.fixes` names. The launcher reads it, so no worker needs to reach it."""
+"""The tables that `source.fixes` names. The launcher reads them, so no worker needs to."""
 
 import difflib
 import json
 import os
 import posixpath
 import re
+import shlex
 import unicodedata
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from beam_jobs.dataset.skipped import from_cell
 from beam_jobs.errors import BuildError, Rejected, UsageError
+from beam_jobs.model import Notice
 from beam_jobs.recipe import Recipe
 from beam_jobs.recipe.user_code import search_folders
+from beam_jobs.wording import counted, listed
 from readers import io as storage
 
 if TYPE_CHECKING:
@@ -21,7 +24,7 @@ if TYPE_CHECKING:
 
 MAX_FIXES = 1_000_000
 
-_COLUMNS = ("source", "action", "label", "other")
+_COLUMNS = ("source", "action", "label", "other", "finding")
 _ACTIONS = ("drop", "relabel", "group")
 _NEEDS = {
     "relabel": ("label", "the right class"),
@@ -39,22 +42,59 @@ def read_fixes(recipe: Recipe) -> bytes:
     """
     if not recipe.source.fixes:
         return b""
+    return zlib.compress(json.dumps(_read_all(_files(recipe), recipe)).encode())
+
+
+def unpack_fixes(packed: bytes) -> list[list[str]]:
+    """Each is its place ("fixes.csv, line 3"), source, action, label, other and finding."""
+    return json.loads(zlib.decompress(packed)) if packed else []
+
+
+def undone_fixes(old: Recipe, recipe: Recipe) -> tuple[Notice, ...]:
+    """A warning, if an update's recipe leaves out a table of fixes that the last build applied.
+
+    A second audit does not find again what was mended, so its findings alone would undo that.
+    """
+    is_cleared = not recipe.source.fixes and "source.fixes" in recipe._given
+    left_out = [name for name in _files(old) if name not in _files(recipe)]
+    if is_cleared or not left_out:
+        return ()
+    repeated = {tuple(fix[1:5]) for fix in _read_all(_files(recipe), recipe)}
+    try:
+        earlier = {tuple(fix[1:5]) for fix in _read_all(left_out, recipe)}
+    except UsageError:
+        what = "any fixes that it does not repeat"
+    else:
+        if earlier <= repeated:
+            return ()
+        what = counted(len(earlier - repeated), "fix", "fixes")
+    both = json.dumps([*left_out, *_files(recipe)], ensure_ascii=False)
+    message = (
+        f"source.fixes no longer names {listed(left_out)}, so this update undoes {what}. To keep "
+        f"them, update again with --set {shlex.quote(f'source.fixes={both}')}."
+    )
+    return (Notice("warning", "undone_fixes", message),)
+
+
+def _files(recipe: Recipe) -> tuple[str, ...]:
+    names = recipe.source.fixes or ()
+    return (names,) if isinstance(names, str) else names
+
+
+def _read_all(names: Sequence[str], recipe: Recipe) -> list[list[str]]:
     from beam_jobs.sources.names import as_utf8
     from beam_jobs.sources.tables import open_table
     from beam_jobs.sources.tables.table import Hints
 
-    path = _find(recipe.source.fixes, recipe)
-    try:
-        table = open_table(path, Hints(_COLUMNS))
-        fixes = list(_marked_rows(table, as_utf8(posixpath.basename(path))))
-    except BuildError as error:
-        raise UsageError(f"Recipe key source.fixes: {error}") from None
-    return zlib.compress(json.dumps(fixes).encode())
-
-
-def unpack_fixes(packed: bytes) -> list[list[str]]:
-    """Each is its place ("fixes.csv, line 3"), source, action, label and other."""
-    return json.loads(zlib.decompress(packed)) if packed else []
+    fixes: list[list[str]] = []
+    for name in names:
+        path = _find(name, recipe)
+        shown = as_utf8(name if len(names) > 1 else posixpath.basename(path))
+        try:
+            fixes += _marked_rows(open_table(path, Hints(_COLUMNS)), shown, len(fixes))
+        except BuildError as error:
+            raise UsageError(f"Recipe key source.fixes: {error}") from None
+    return fixes
 
 
 def _find(name: str, recipe: Recipe) -> str:
@@ -71,11 +111,12 @@ def _find(name: str, recipe: Recipe) -> str:
     )
 
 
-def _marked_rows(table: "Table", file: str) -> Iterator[list[str]]:
+def _marked_rows(table: "Table", file: str, count: int) -> Iterator[list[str]]:
+    """`count` fixes came before."""
     from beam_jobs.sources.cells import as_text, is_missing
     from beam_jobs.sources.names import quoted
 
-    headers, count = _headers(table, file), 0
+    headers = _headers(table, file)
     for line, cells, problem in table.rows:
         place = f"{file}, {line}"
         try:
@@ -105,11 +146,11 @@ def _marked_rows(table: "Table", file: str) -> Iterator[list[str]]:
                 raise UsageError(f'{place}: "{action}" needs {content} in the column "{column}".')
         if (count := count + 1) > MAX_FIXES:
             raise UsageError(
-                f"{file} has more than {MAX_FIXES:,} fixes, which is the limit. Mend the source "
-                "itself, or use source.rows_fn."
+                f"With {file} there are more than {MAX_FIXES:,} fixes, which is the limit. Mend "
+                "the source itself, or use source.rows_fn."
             )
-        label, other = row["label"] * (action == "relabel"), row["other"] * (action == "group")
-        yield [place, row["source"], action, label, other]
+        label, other = row["label"] * (action == "relabel"), row["other"] * (action != "relabel")
+        yield [place, row["source"], action, label, other, row["finding"]]
 
 
 def _headers(table: "Table", file: str) -> dict[str, str]:

@@ -1,10 +1,8 @@
 """One audit: checks what it needs, runs its pipeline, and puts the findings in their place."""
 
 import contextlib
-import csv
 import dataclasses
 import importlib.metadata
-import io
 import os
 import shutil
 import tempfile
@@ -12,7 +10,6 @@ import uuid
 
 from beam_jobs.audit import weights
 from beam_jobs.audit.embedders import EMBEDDERS
-from beam_jobs.audit.findings import HEADER
 from beam_jobs.audit.job import (
     FINDINGS_FILE,
     PAGE_FILE,
@@ -21,7 +18,7 @@ from beam_jobs.audit.job import (
     checksum_of,
     open_folder,
 )
-from beam_jobs.audit.page import TITLE
+from beam_jobs.audit.page import TITLE, table_stamp
 from beam_jobs.errors import BuildError, UsageError
 from beam_jobs.launch import local
 from beam_jobs.launch.progress import Progress
@@ -83,18 +80,17 @@ def _has_gpu(progress: Progress) -> bool:
 
 
 def _check_target(findings: str, out: str) -> None:
-    """Only an earlier audit's files are replaced, and not once somebody has marked them."""
+    """Only an earlier audit's files are replaced, and not once somebody has edited them."""
     if not findings.lower().endswith(".csv"):
         raise UsageError(f"{findings} is not a .csv file. Name one, such as findings.csv.")
     real = (path if storage.is_remote(path) else os.path.realpath(path) for path in (findings, out))
     if next(real).startswith(f"{next(real)}/"):
         raise UsageError(f"{findings} is in OUT, which an audit leaves as it is. Put it elsewhere.")
-    for path in (findings, _page_of(findings)):
-        if not _may_replace(path):
-            raise UsageError(
-                f"{path} exists, and is not an earlier audit's or has actions filled in, so it is "
-                "left as it is. Name another file, or remove it."
-            )
+    if path := _to_preserve(findings):
+        raise UsageError(
+            f"{path} exists, and is not an earlier audit's or may have been edited since, so it "
+            "is left as it is. Name another file: source.fixes takes a list of them."
+        )
     # Now, and not after an hour of embedding.
     try:
         storage.write_bytes(trial := f"{findings}.{uuid.uuid4().hex[:8]}", b"")
@@ -104,17 +100,18 @@ def _check_target(findings: str, out: str) -> None:
     storage.remove(trial)
 
 
-def _may_replace(path: str) -> bool:
-    entry = storage.stat(path)
-    if not entry or entry.is_folder or not entry.size_bytes:
-        return not (entry and entry.is_folder)
-    text = storage.read_bytes(path).decode("utf-8-sig", "replace")
-    if path.endswith(".html"):
-        return f"<title>{TITLE}</title>" in text[:4096]
-    with contextlib.suppress(csv.Error):
-        rows = csv.reader(io.StringIO(text, newline=""))
-        return next(rows, None) == HEADER and not any(any(row[len(HEADER) - 1 :]) for row in rows)
-    return False
+def _to_preserve(findings: str) -> str | None:
+    """The table or its page, if it holds anything but what an audit wrote."""
+    contents = []
+    for path in (findings, _page_of(findings)):
+        if (entry := storage.stat(path)) and entry.is_folder:
+            return path
+        contents.append(storage.read_bytes(path) if entry else b"")
+    table, page = contents
+    if table and table_stamp(table).encode() not in page:
+        return findings
+    is_ours = f"<title>{TITLE}</title>".encode() in page[:4096]
+    return _page_of(findings) if page and not is_ours else None
 
 
 def _deliver(audit: Audit, findings: str) -> str:
@@ -124,8 +121,8 @@ def _deliver(audit: Audit, findings: str) -> str:
             "On a cluster, check that the workers mount the same disk at any local path."
         )
     lines = [storage.read_bytes(audit.path(SUMMARY_FILE)).decode()]
-    if not _may_replace(findings):
-        lines.append(f"{findings} was marked during the audit, so it is left as it is.")
+    if path := _to_preserve(findings):
+        lines.append(f"{path} was edited during the audit, so it is left as it is.")
         findings = f"{findings[: -len('.csv')]}-{uuid.uuid4().hex[:8]}.csv"
     storage.copy(audit.path(FINDINGS_FILE), findings)
     storage.copy(audit.path(PAGE_FILE), _page_of(findings))

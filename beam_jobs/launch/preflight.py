@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable
 
 from beam_jobs.dataset import folder
-from beam_jobs.dataset.fixes_file import read_fixes
+from beam_jobs.dataset.fixes_file import read_fixes, undone_fixes
 from beam_jobs.dataset.freshness import occupied, unread_inputs
 from beam_jobs.launch.progress import Progress
 from beam_jobs.launch.request import Request
@@ -32,6 +32,7 @@ def open_out(request: Request, job: Job, progress: Progress) -> tuple[Job, Manif
             progress.say(f"No recipe file is given, so the recipe in {request.out} is used again.")
         if keys := _changed_keys(recipe, old_recipe, old["kind"]):
             progress.say(f"The recipe differs from the last build's in {', '.join(keys)}.")
+        job = dataclasses.replace(job, notices=undone_fixes(old_recipe, recipe))
     elif old and not request.overwrite:
         # Before the listing, which may drain a queue.
         if keys := _changed_keys(recipe, Recipe.from_dict(asked), old["kind"]):
@@ -57,7 +58,7 @@ def prepare(job: Job, kind: Kind | None, notices: Iterable[Notice], transform: b
 
     # What the recipe names may lie in the current folder, which is not a cluster's workers'.
     recipe = dataclasses.replace(job.recipe, _folder=job.recipe._folder or os.getcwd())
-    notices = tuple(notices)
+    notices = (*job.notices, *notices)
     kind = recipe.source.kind or kind
     check_for_kind(recipe, kind)
     check_transform(recipe)

@@ -33,6 +33,24 @@ def find_named(ledger: Ledger, names: Collection[str]) -> dict[str, Named]:
 
     A file stands for all its segments.
     """
+    found = _match(ledger, names)
+    garbled = {name: meant for name in names if name not in found and (meant := _ungarbled(name))}
+    if garbled:
+        again = _match(ledger, garbled.values())
+        found |= {name: again[meant] for name, meant in garbled.items() if meant in again}
+    return found
+
+
+def _ungarbled(text: str) -> str:
+    """Excel opens a UTF-8 file as Windows-1252, and may save "é" as "Ã©". Empty if it is not so."""
+    try:
+        data = b"".join(c.encode("latin-1" if c <= "\xff" else "cp1252") for c in text)
+        return "" if text.isascii() else data.decode()
+    except UnicodeError:
+        return ""
+
+
+def _match(ledger: Ledger, names: Collection[str]) -> dict[str, Named]:
     plain = {name: _plain(name) for name in names}
     files = [_file_of(name) for name in plain.values()]
     rows = _rows_of_files(ledger, files)
@@ -100,6 +118,8 @@ class ClassNames:
         if label in self._classes:
             return label
         alike = self._alike.get(_folded(label), [])
+        if not alike and (meant := _ungarbled(label)):
+            return self._find(meant)
         return alike[0] if len(alike) == 1 else None
 
     def _refuse(self, label: str, place: str) -> str:

@@ -30,6 +30,8 @@ class Fix(NamedTuple):
     action: str
     label: str = ""
     other: str = ""
+    finding: str = ""
+    """Set in an audit's row, which judges the content and not one file that has it."""
 
 
 class _Relabel(NamedTuple):
@@ -89,7 +91,7 @@ def apply_fixes(
     of_inputs = {input_: new for input_, new in of_inputs.items() if kept[input_]}
     of_windows = {row: new for row, new in of_windows.items() if kept[owners[row]]}
     if recipe.source.duplicates == "drop":
-        _mind_copies(ledger, of_inputs, dropped)
+        _mind_copies(ledger, of_inputs, dropped, {fix.other for fix in by_action["drop"]})
     labels = {
         row: new.classes
         for input_, new in of_inputs.items()
@@ -203,8 +205,13 @@ def _warn_of_overruled(
         )
 
 
-def _mind_copies(ledger: Ledger, relabels: dict[int, _Relabel], dropped: dict[int, Fix]) -> None:
-    """An audit sees one of several exact copies. The others would contradict or replace it."""
+def _mind_copies(
+    ledger: Ledger, relabels: dict[int, _Relabel], dropped: dict[int, Fix], spared: set[str]
+) -> None:
+    """An audit sees one of several exact copies. The others would contradict or replace it.
+
+    `spared` are the sources in whose favour others are dropped.
+    """
     content = fold(*ledger.contents())
     fixed = np.array([*relabels, *dropped], np.int64)
     is_copy = ledger.kept & ~ledger.held_out & (content != 0) & np.isin(content, content[fixed])
@@ -217,11 +224,16 @@ def _mind_copies(ledger: Ledger, relabels: dict[int, _Relabel], dropped: dict[in
 
     original = dict(zip(keys(fixed)[::-1], fixed.tolist()[::-1], strict=True))
     heirs = []
-    for copy, key in zip(copies.tolist(), keys(copies), strict=True):
+    sources = ledger.pick("source", copies)
+    for copy, source, key in zip(copies.tolist(), sources, keys(copies), strict=True):
         if (other := original.get(key, -1)) in relabels:
             relabels[copy] = relabels[other]
-        elif other in dropped:
-            heirs.append((copy, other))
+        elif other in dropped and source not in spared:
+            if not (fix := dropped[other]).finding:
+                heirs.append((copy, other))
+                continue
+            dropped[copy], ledger.status[copy] = fix, Status.ignored
+            ledger.reasons[copy] = f"{_reason(fix)}: same content as {fix.source}"
     if heirs:
         copy, other = heirs[0]
         ledger.warn(

@@ -53,8 +53,8 @@ class Source:
     """What becomes of edited copies. Audio is searched only if the key is written."""
     max_rejected_fraction: Annotated[float, between(0, 1)] = 0.05
     """The build fails beyond both this share and 10 inputs. 0 allows none."""
-    fixes: str | None = None
-    """A table of inputs to drop, relabel or group."""
+    fixes: str | Annotated[tuple[str, ...], _DISTINCT] | None = None
+    """A table of inputs to drop, relabel or group, or a list of such tables."""
 
 
 @dataclass(frozen=True)

@@ -205,3 +205,16 @@ def test_a_dataset_of_format_1(name, tmp_path, capsys):
     model = tiny_model("audio" if name == "audio" else "image")
     assert audit(ROOT / "tests/format_1" / name, tmp_path / "found.csv", model) == 0
     assert "Audited 10 examples" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("kind", ["image", "audio"])
+def test_an_exact_copy_is_a_leak_however_plain_it_is(kind, tmp_path, capsys):
+    for split in ("train", "test"):
+        (folder := tmp_path / "in" / split / "a").mkdir(parents=True)
+        if kind == "image":
+            Image.new("RGB", (40, 40), "red").save(folder / "0.png")
+        else:
+            write_clip(folder / "0.wav", 0, frames=400)
+    recipe = {"source": {"duplicates": "keep"}}
+    printed, _ = audited(tmp_path / "in", recipe, kind, tmp_path, capsys)
+    assert "test: 1 of 1 example (100.0%) with a copy in train" in printed

@@ -125,3 +125,11 @@ def test_a_damaged_table_is_named(tmp_path, capsys):
     (tmp_path / "new" / "inputs.parquet").write_bytes(b"PAR1")
     assert main(["diff", str(old), str(tmp_path / "new")]) == 1
     assert "inputs.parquet: cannot be read" in capsys.readouterr().err
+
+
+def test_a_search_of_audio_is_a_change_of_recipe(tmp_path, build, diff):
+    write_clip(tmp_path / "0.wav", 0)
+    rows = [{"path": "0.wav", "label": "a"}]
+    old = build("old", rows, ONE_SPLIT)
+    new = build("new", rows, ONE_SPLIT | {"source": {"near_duplicates": "report"}})
+    assert diff(old, new, "--json")["recipe"] == {"source.near_duplicates": [None, "report"]}

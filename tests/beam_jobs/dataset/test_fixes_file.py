@@ -1,6 +1,7 @@
 """Reading `source.fixes`, and whole builds with it."""
 
 import csv
+import shlex
 import shutil
 
 import openpyxl
@@ -8,7 +9,7 @@ import pytest
 
 from beam_jobs import Recipe, UsageError
 from beam_jobs.cli import main
-from beam_jobs.dataset.fixes_file import read_fixes, unpack_fixes
+from beam_jobs.dataset.fixes_file import read_fixes, undone_fixes, unpack_fixes
 from beam_jobs.dataset.skipped import as_csv
 from readers.verify import verify
 from tests.building import IN_PROCESS, quick_build
@@ -22,13 +23,13 @@ FIXES = [
 
 
 def read(path):
-    return [fix[1:] for fix in unpack_fixes(read_fixes(Recipe(source={"fixes": str(path)})))]
+    return [fix[1:5] for fix in unpack_fixes(read_fixes(Recipe(source={"fixes": str(path)})))]
 
 
 def test_a_marked_findings_file_gives_its_marked_rows(tmp_path):
     rows = [
-        ["a/1.wav", "near_duplicate", "0.9", "c.wav", "", "drop"],
-        ["=2.wav", "label", "0.8", "", "-1", "relabel"],
+        ["a/1.wav", "near_duplicate", "0.9", "", "", "drop"],
+        ["=2.wav", "label", "0.8", "c.wav", "-1", "relabel"],
         ["d.wav", "label", "0.7", "", "dog", ""],
         ["é.wav", "near_duplicate", "0.5", "b.wav", "", "group"],
     ]
@@ -52,8 +53,8 @@ def test_a_workbook_is_found_beside_the_recipe(tmp_path):
     book.save(tmp_path / "f.xlsx")
     (tmp_path / "recipe.toml").write_text('[source]\nfixes = "f.xlsx"')
     assert unpack_fixes(read_fixes(Recipe.from_toml(tmp_path / "recipe.toml"))) == [
-        ["f.xlsx, row 2", "a.wav", "relabel", "7", ""],
-        ["f.xlsx, row 3", "b.wav", "drop", "", ""],
+        ["f.xlsx, row 2", "a.wav", "relabel", "7", "", ""],
+        ["f.xlsx, row 3", "b.wav", "drop", "", "", ""],
     ]
 
 
@@ -74,6 +75,20 @@ def test_a_mistake_is_named(tmp_path, text, words):
         (tmp_path / "f.csv").write_text(text)
     with pytest.raises(UsageError, match=f"source.fixes: .*{words}"):
         read(tmp_path / "f.csv")
+
+
+def test_a_table_that_an_update_leaves_out_is_missed_unless_its_rows_are_repeated(tmp_path):
+    def recipe(name, *rows):
+        (tmp_path / name).write_text("\n".join(["source,action", *(f"{r},drop" for r in rows)]))
+        return Recipe(source={"fixes": str(tmp_path / name)})
+
+    old, later = recipe("1.csv", "a.wav", "b.wav"), recipe("2.csv", "b.wav", "c.wav")
+    assert "undoes 1 fix." in undone_fixes(old, later)[0].message
+    assert "undoes 2 fixes." in undone_fixes(old, Recipe())[0].message
+    assert not undone_fixes(old, recipe("3.csv", "c.wav", "b.wav", "a.wav"))
+    assert not undone_fixes(old, Recipe(source={"fixes": ""}))
+    (tmp_path / "1.csv").unlink()
+    assert "undoes any fixes" in undone_fixes(old, later)[0].message
 
 
 def records_of(out):
@@ -168,3 +183,19 @@ def test_the_inherited_recipe_of_audio_seeks_no_copies_and_can_lose_its_fixes(tm
     assert "near_duplicates" not in manifest_of(out)["statistics"]
     assert "near_duplicates" not in (out / "report.html").read_text()
     assert main([*command, "--set", "source.near_duplicates=report"]) == 2
+
+
+def test_a_second_round_of_fixes_can_keep_the_first(tmp_path, decoded, capsys):
+    clips, out = class_folders(tmp_path / "clips", {"cat": 3, "dog": 3}), tmp_path / "out"
+    (tmp_path / "1.csv").write_text("source,action,label\ncat/00000.wav,relabel,dog")
+    (tmp_path / "it's 2.csv").write_text("source,action\ncat/00001.wav,drop")
+    quick_build(clips, out, {"source": {"fixes": str(tmp_path / "1.csv")}})
+    command = ["build", str(clips), str(out), "--no-transform", "--update", *IN_PROCESS]
+    assert main([*command, "--set", f"source.fixes={tmp_path}/it's 2.csv"]) == 0
+    assert "undoes 1 fix." in "".join(capsys.readouterr())
+    (told,) = [n["message"] for n in manifest_of(out)["notices"] if "undoes" in n["message"]]
+    decoded.clear()
+    assert main([*command, *shlex.split(told.partition("again with")[2][:-1])]) == 0
+    assert (decoded, records_of(out)["cat/00000.wav"][1]) == ([], 1)
+    assert list(skipped_of(out)) == ["cat/00001.wav"]
+    assert "undoes" not in "".join(capsys.readouterr())

@@ -3,8 +3,12 @@
 import shutil
 import sys
 
+import jax.numpy as jnp
+import numpy as np
 import pytest
+import safetensors.numpy
 
+from beam_jobs.audit import weights
 from beam_jobs.launch.cluster import Cluster
 from tests.auditing import audit, tiny_model
 from tests.files import ROOT, environment, shardwright
@@ -19,7 +23,7 @@ MARKED = f"{HEADER}0.png,blank,1.000,,,drop\n"
     [
         ("findings.txt", {}, "not a .csv file"),
         (OUT / "findings.csv", {}, "is in OUT"),
-        ("findings.csv", {"findings.csv": MARKED}, "has actions filled in"),
+        ("findings.csv", {"findings.csv": MARKED}, "may have been edited"),
         ("labels.csv", {"labels.csv": "path,label\n"}, "not an earlier audit's"),
         ("index.csv", {"index.html": "<title>Mine</title>"}, "index.html exists"),
         ("file/findings.csv", {"file": "text"}, "cannot be written"),
@@ -34,9 +38,13 @@ def test_a_wrong_place_for_the_findings(name, existing, advice, tmp_path, capsys
 
 
 def test_findings_are_replaced_unless_they_are_marked_meanwhile(tmp_path, monkeypatch, capsys):
-    (findings := tmp_path / "findings.csv").write_text(f"{HEADER}old.png,blank,1.000,,,\n")
-    assert audit(OUT, findings, tiny_model("image")) == 0
-    assert "old.png" not in findings.read_text()
+    assert audit(OUT, findings := tmp_path / "findings.csv", tiny_model("image")) == 0
+    # No action is filled in yet, but a label is corrected.
+    written = findings.read_bytes()
+    findings.write_bytes(edited := written + b"0.png,label,0.900,,dog,\r\n")
+    assert audit(OUT, findings, tiny_model("image")) == 2
+    assert findings.read_bytes() == edited
+    findings.write_bytes(written)
 
     run = Cluster.run_audit
     monkeypatch.setattr(Cluster, "run_audit", lambda *a: (run(*a), findings.write_text(MARKED)))
@@ -68,6 +76,16 @@ def test_a_folder_without_a_fitting_model(kind, damage, advice, tmp_path, capsys
     assert audit(OUT, tmp_path / "findings.csv", model) != 0
     assert advice in capsys.readouterr().err
     assert list(tmp_path.iterdir()) == [model]
+
+
+def test_a_fine_tuned_model_in_bfloat16_is_loaded(tmp_path):
+    model = shutil.copytree(tiny_model("image"), tmp_path / "model")
+    plain = safetensors.numpy.load_file(file := model / "model.safetensors")
+    tuned = {f"dinov2.{name}": array.astype(jnp.bfloat16) for name, array in plain.items()}
+    safetensors.numpy.save_file(tuned, file)
+    pixels = [np.full((168, 168, 3), 200, np.uint8)]
+    vectors = (weights.load(str(m), "image").embed(pixels) for m in (model, tiny_model("image")))
+    np.testing.assert_allclose(*vectors, atol=0.05)
 
 
 @pytest.mark.slow

@@ -81,6 +81,23 @@ def test_an_exact_copy_follows_a_relabel_and_is_named_after_a_drop():
     assert "b.wav of a.wav" in told(mended(rows, ("a.wav", "drop")).notices, "fixes")
 
 
+def test_no_exact_copy_takes_the_place_of_a_dropped_finding():
+    rows = [*PETS, *(clip(f"{name}.wav", "cat", content="x") for name in "abc")]
+    result = mended(rows, ("a.wav", "drop", "", "", "silent"))
+    assert result.counts["kept"] == 60
+    assert by_source(result, "reason")["c.wav"].endswith("line 2): same content as a.wav")
+    result = mended(rows, ("b.wav", "drop", "", "a.wav", "near_duplicate"))
+    assert (result.counts["kept"], by_source(result, "status")["a.wav"]) == (61, "kept")
+
+
+@pytest.mark.parametrize(("name", "garbled"), [("rosés", "rosÃ©s"), ("だ", "ã\x81\xa0")])
+def test_utf8_that_a_spreadsheet_read_as_windows_1252_still_matches(name, garbled):
+    rows = [*PETS, clip(f"{name}/0.wav", f"{name}s"), clip(f"{name}/1.wav", f"{name}s")]
+    result = mended(rows, (f"{garbled}/0.wav", "drop"), ("cat/0.wav", "relabel", f"{garbled}s"))
+    assert by_source(result, "status")[f"{name}/0.wav"] == "ignored"
+    assert by_source(result, "label")["cat/0.wav"] == f"{name}s"
+
+
 @pytest.mark.parametrize(("typed", "meant"), [("Dog", "dog"), ("7", "07"), ("7.0", "07")])
 def test_a_label_survives_a_spreadsheet(typed, meant):
     result = mended([*PETS, clip("x.wav", "07")], ("cat/0.wav", "relabel", typed))
