@@ -13,6 +13,7 @@ from beam_jobs.dataset.skipped import as_csv
 from beam_jobs.media.medium import medium_of
 from beam_jobs.plan import columns
 from beam_jobs.plan.near_duplicates import FINDERS
+from beam_jobs.plan.runs import find_runs
 from beam_jobs.wording import counted, listed
 from readers.format.manifest import Manifest
 
@@ -58,6 +59,9 @@ def find_all(
     found = Findings(rows, medium_of(kind).noun)
     vectors = EMBEDDERS[kind].comparable(vectors)
     files = pc.replace_substring_regex(rows["source"], r"#t=[^#/]*$", "")
+    # Where files share a name, `name` has a suffix that tells them apart.
+    suffixes = pc.replace_substring_regex(rows["name"], r"(?s)^.*?(#file=\w+)?$", r"\1")
+    files = pc.binary_join_element_wise(files.cast(pa.string()), suffixes, "")
     near = neighbours.find_neighbours(vectors, columns.encode(files)[0])
     pairs = _add_copies(found, near, thumbnails, kind)
     flaws = medium_of(kind).find_flaws(lambda name: columns.numbers(rows[name]))
@@ -127,6 +131,8 @@ def _add_copies(
     size = area + columns.numbers(rows["source_duration_s"])
     has_no_border = ~np.isin(np.arange(len(rows)), matches.framed)
     rank = np.lexsort((columns.numbers(rows["length"]), size, has_no_border, ~in_train)).argsort()
+    exact = _exact_copies(rows, rank)
+    pairs, scores = np.concatenate([pairs, exact]), np.append(scores, np.ones(len(exact)))
     pairs = np.take_along_axis(pairs, rank[pairs].argsort(axis=1), 1)
     best_first = np.argsort(-scores, kind="stable")
     pairs, firsts = np.unique(pairs[best_first], axis=0, return_index=True)
@@ -139,6 +145,20 @@ def _add_copies(
     leaks = map(Leak, names.to_pylist(), totals.tolist(), copied.tolist())
     found.leaks = [leak for leak in leaks if leak.split != "train" and in_train.any()]
     return pairs
+
+
+def _exact_copies(rows: pa.Table, rank: np.ndarray) -> np.ndarray:
+    """Each with the best and the worst of its content. The searches pass over plain examples."""
+    high, low = (columns.numbers(rows[f"content_{half}"]) for half in ("high", "low"))
+    order = np.lexsort((rank, low, high))
+    order = order[(high | low)[order] != 0]
+    starts, sizes = find_runs(high[order], low[order])
+    ends = (np.repeat(order[at], sizes) for at in (starts, starts + sizes - 1))
+    pairs = np.concatenate([np.stack([order, end], 1) for end in ends])
+    inputs = columns.hash_texts(rows["source"]) + columns.numbers(rows["file_hash"])
+    splits = columns.encode(rows["split"])[0]
+    one, other = pairs.T
+    return pairs[(inputs[one] != inputs[other]) | (splits[one] != splits[other])]
 
 
 def _add_labels(

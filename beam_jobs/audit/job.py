@@ -1,5 +1,6 @@
 """What every step of an audit is given, and how it reads the dataset."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -77,6 +78,14 @@ class Audited:
                 f"{self.out}/{CATALOG_FILE} is of another build. Copy the dataset again."
             )
         return rows.sort_by([("shard", "ascending"), ("position", "ascending")])
+
+    def shared_names(self) -> set[str]:
+        """The sources that each name several files."""
+        rows = read_catalog(self.out, ["source", "file_hash", "window", "status", "pair_hash"])
+        rows = rows.filter((pc.field("window") == 0) & (pc.field("status") != "removed"))
+        files = set(zip(rows["source"].to_pylist(), rows["file_hash"].to_pylist(), strict=True))
+        counts = Counter(source for source, file_hash in files if file_hash)
+        return {source for source, count in counts.items() if count > 1}
 
     def read(self, file: str, positions: Sequence[int]) -> Iterator[dict[str, Any]]:
         """The features of some records of a shard. `positions` ascend."""

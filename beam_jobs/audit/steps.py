@@ -15,6 +15,7 @@ from beam_jobs.audit.findings import find_all, findings_csv
 from beam_jobs.audit.job import FINDINGS_FILE, PAGE_FILE, SUMMARY_FILE, Audit, Audited
 from beam_jobs.errors import BuildError
 from beam_jobs.model import Measures, row_schema
+from beam_jobs.plan.fix_names import file_suffix
 from beam_jobs.workdir.arrow_files import read_table, write_table
 from beam_jobs.workers import heartbeat
 from readers import io as storage
@@ -121,8 +122,13 @@ def gather(pieces: list[Piece], audit: Audit) -> tuple[pa.Table, np.ndarray, np.
         # The build measured the source, which says more than what it stored.
         column = pc.coalesce(rows[name], embedded[name])
         rows = rows.set_column(rows.column_names.index(name), name, column)
-    for name in ("name", "class"):
-        rows = rows.append_column(name, embedded[name])
+    shared = dataset.shared_names()
+    facts = (column.to_pylist() for column in (embedded["name"], rows["source"], rows["file_hash"]))
+    names = [
+        name + file_suffix(file_hash) if file_hash and source in shared else name
+        for name, source, file_hash in zip(*facts, strict=True)
+    ]
+    rows = rows.append_column("name", pa.array(names)).append_column("class", embedded["class"])
     return (
         rows,
         np.frombuffer(vectors, np.float16).reshape(len(rows), -1).astype(np.float32),

@@ -142,6 +142,8 @@ def list_changes(old: Version, new: Version) -> dict[str, pa.Array]:
     labels = [(old.labels, new.labels)]
     if is_cut_alike:
         labels.append((_labels_within(old), _labels_within(new)))
+    if "mask" not in new.manifest["features"] and not _is_annotated(new.manifest):
+        labels.append((_labels_of_namesakes(old, new), _labels_of_namesakes(new, old)))
     content = ["file_hash", "pair_hash"]
     if recipes[0]["columns"].get("keep") == recipes[1]["columns"].get("keep"):
         content += ["kept_hash"] * _is_recorded("kept_hash", old.examples, new.examples)
@@ -173,6 +175,26 @@ def _labels_within(version: Version) -> pa.Table:
         first = np.maximum.accumulate(np.where(windows == 0, np.arange(len(keys)), 0))
         hashes -= hashes[first]
     return pa.table({"key": keys, "window": windows, "hash": hashes}).filter(hashes != 0)
+
+
+def _labels_of_namesakes(version: Version, other: Version) -> pa.Table:
+    """The label of each file that both have, among those that share a name."""
+    ours, theirs = (
+        v.examples.filter((pc.field("window") == 0) & pc.field("split").is_valid())
+        for v in (version, other)
+    )
+    keys = np.concatenate([_repeated_keys(table) for table in (ours, theirs)])
+    is_in_both = pc.is_in(ours["file_hash"], theirs["file_hash"], skip_nulls=True)
+    ours = ours.filter(pc.and_(pc.is_in(ours["key"], pa.array(keys)), is_in_both))
+    hashes = columns.hash_texts(ours["label"])
+    if _is_recorded("labels_hash", version.examples, other.examples):
+        hashes += columns.numbers(ours["labels_hash"])
+    return ours.select(["key", "file_hash"]).append_column("hash", pa.array(hashes))
+
+
+def _repeated_keys(examples: pa.Table) -> np.ndarray:
+    keys = np.sort(columns.numbers(examples["key"]))
+    return keys[1:][keys[1:] == keys[:-1]]
 
 
 def _content(version: Version, names: list[str]) -> pa.Table:

@@ -14,8 +14,10 @@ import pyarrow.compute as pc
 from beam_jobs.errors import UsageError
 from beam_jobs.plan import columns
 from beam_jobs.plan.ledger import Ledger
+from beam_jobs.wording import listed
 
 _TIMES = re.compile(r"(.*)#t=\s*(\d+\.?\d*)\s*(?:,\s*(\d+\.?\d*))?", re.DOTALL)
+_FILE = re.compile(r"(.*?)(#file=[0-9a-f]{12})?", re.DOTALL)
 _NUMBER = re.compile(r"([+-]?\d{1,18})(?:[.,]0*)?")
 _MOST_COMPARED = 10_000
 
@@ -26,6 +28,34 @@ class Named(NamedTuple):
     inputs: list[int]
     windows: list[int]
     """Rows, each of an input that has others."""
+
+
+def file_suffix(file_hash: int) -> str:
+    """Follows a name that several files share, as those inside a Parquet table may."""
+    return f"#file={file_hash >> 16:012x}"
+
+
+def refuse_shared_names(ledger: Ledger, named: dict[str, Named], places: dict[str, str]) -> None:
+    """A fix that was meant for one file must not hit its namesakes. `places` are by name."""
+    owners = ledger.owners()
+    for name, (inputs, windows) in named.items():
+        if len(inputs) + len(windows) < 2:
+            continue
+        inputs = [*inputs, *owners[windows].tolist()]
+        files: dict[str, dict[int, str | None]] = defaultdict(dict)
+        picked = (ledger.pick(column, inputs) for column in ("source", "file_hash", "label"))
+        for source, file_hash, label in zip(*picked, strict=True):
+            if file_hash:
+                files[source][file_hash] = label
+        if shared := next((labels for labels in files.values() if len(labels) > 1), None):
+            choices = [
+                name + file_suffix(file_hash) + (f" (labelled {label})" if label else "")
+                for file_hash, label in sorted(shared.items())
+            ]
+            raise UsageError(
+                f"{places[name]}: {len(shared):,} different files are called {name}. Name the one "
+                f"that you mean, as an audit does: {listed(choices)}."
+            )
 
 
 def find_named(ledger: Ledger, names: Collection[str]) -> dict[str, Named]:
@@ -51,28 +81,39 @@ def _ungarbled(text: str) -> str:
 
 
 def _match(ledger: Ledger, names: Collection[str]) -> dict[str, Named]:
-    plain = {name: _plain(name) for name in names}
+    parts = {name: match.groups("") for name in names if (match := _FILE.fullmatch(name))}
+    plain = {name: _plain(bare) for name, (bare, _) in parts.items()}
     files = [_file_of(name) for name in plain.values()]
     rows = _rows_of_files(ledger, files)
     owners = ledger.owners()[rows].tolist()
-    picked = (columns.pick(ledger.rows[name], rows) for name in ("source", "fragment", "path"))
-    exact: dict[str, Named] = defaultdict(lambda: Named([], []))
-    loose: dict[str, Named] = defaultdict(lambda: Named([], []))
-    for row, owner, source, fragment, path in zip(rows.tolist(), owners, *picked, strict=True):
+    wanted = ("source", "fragment", "path", "file_hash")
+    picked = (columns.pick(ledger.rows[name], rows) for name in wanted)
+    # By name and suffix.
+    exact: dict[tuple[str, str], list[int]] = defaultdict(list)
+    loose: dict[tuple[str, str], Named] = defaultdict(lambda: Named([], []))
+    for row, owner, source, fragment, path, file_hash in zip(
+        rows.tolist(), owners, *picked, strict=True
+    ):
         name = _plain(source)
-        if row == ledger.first_row[owner]:
-            exact[source].inputs.append(owner)
-            whole_path = _plain((path or b"").decode(errors="backslashreplace"))
-            for key in {name, _file_of(name), whole_path}:
-                loose[key].inputs.append(owner)
-        if fragment:
-            window = loose[_plain(_file_of(name) + fragment)]
-            if ledger.examples[owner] > 1:
-                window.windows.append(row)
-            else:
-                window.inputs.append(owner)
-    found = {name: exact.get(name) or loose.get(plain[name]) for name in names}
-    return {name: named for name, named in found.items() if named}
+        for suffix in ("", file_suffix(file_hash or 0)):
+            if row == ledger.first_row[owner]:
+                exact[source, suffix].append(owner)
+                whole_path = _plain((path or b"").decode(errors="backslashreplace"))
+                for key in {name, _file_of(name), whole_path}:
+                    loose[key, suffix].inputs.append(owner)
+            if fragment:
+                window = loose[_plain(_file_of(name) + fragment), suffix]
+                if ledger.examples[owner] > 1:
+                    window.windows.append(row)
+                else:
+                    window.inputs.append(owner)
+    found = {}
+    for name, (bare, suffix) in parts.items():
+        # A segment may be the very stretch that is a window of a longer one.
+        inputs, windows = loose[plain[name], suffix]
+        if inputs or windows:
+            found[name] = Named(exact[bare, suffix] or inputs, windows)
+    return found
 
 
 def _rows_of_files(ledger: Ledger, files: list[str]) -> np.ndarray:

@@ -14,7 +14,7 @@ from beam_jobs.model import Status
 from beam_jobs.plan import columns
 from beam_jobs.plan.annotated import annotation_noun
 from beam_jobs.plan.draws import fold
-from beam_jobs.plan.fix_names import ClassNames, Named, find_named
+from beam_jobs.plan.fix_names import ClassNames, Named, find_named, refuse_shared_names
 from beam_jobs.plan.labelling import Labelling, distinct_pairs
 from beam_jobs.plan.ledger import Ledger
 from beam_jobs.recipe import Recipe
@@ -78,6 +78,7 @@ def apply_fixes(
             ledger.note("fixes", "No row of source.fixes has an action, so nothing is mended.")
         return Mending()
     named = find_named(ledger, {name for fix in fixes for name in _names(fix)})
+    refuse_shared_names(ledger, named, {name: f.place for f in fixes for name in _names(f)})
     _warn_of_unmatched(ledger, fixes, named)
     by_action = defaultdict(list)
     for fix in fixes:
@@ -91,7 +92,9 @@ def apply_fixes(
     of_inputs = {input_: new for input_, new in of_inputs.items() if kept[input_]}
     of_windows = {row: new for row, new in of_windows.items() if kept[owners[row]]}
     if recipe.source.duplicates == "drop":
-        _mind_copies(ledger, of_inputs, dropped, {fix.other for fix in by_action["drop"]})
+        others = find_named(ledger, {fix.other for fix in by_action["drop"] if fix.other})
+        spared = {input_ for other in others.values() for input_ in other.inputs}
+        _mind_copies(ledger, of_inputs, dropped, spared)
     labels = {
         row: new.classes
         for input_, new in of_inputs.items()
@@ -206,11 +209,11 @@ def _warn_of_overruled(
 
 
 def _mind_copies(
-    ledger: Ledger, relabels: dict[int, _Relabel], dropped: dict[int, Fix], spared: set[str]
+    ledger: Ledger, relabels: dict[int, _Relabel], dropped: dict[int, Fix], spared: set[int]
 ) -> None:
     """An audit sees one of several exact copies. The others would contradict or replace it.
 
-    `spared` are the sources in whose favour others are dropped.
+    `spared` are the inputs in whose favour others are dropped.
     """
     content = fold(*ledger.contents())
     fixed = np.array([*relabels, *dropped], np.int64)
@@ -224,11 +227,10 @@ def _mind_copies(
 
     original = dict(zip(keys(fixed)[::-1], fixed.tolist()[::-1], strict=True))
     heirs = []
-    sources = ledger.pick("source", copies)
-    for copy, source, key in zip(copies.tolist(), sources, keys(copies), strict=True):
+    for copy, key in zip(copies.tolist(), keys(copies), strict=True):
         if (other := original.get(key, -1)) in relabels:
             relabels[copy] = relabels[other]
-        elif other in dropped and source not in spared:
+        elif other in dropped and copy not in spared:
             if not (fix := dropped[other]).finding:
                 heirs.append((copy, other))
                 continue

@@ -20,7 +20,12 @@ def link_ties(ledger: Ledger, ties: list[tuple[int, int]]) -> Links:
     copies = sorted(members.intersection(ledger.others))
     if copies:
         named = find_named(ledger, {ledger.others[copy] for copy in copies})
-        ties = [*ties, *((copy, i) for copy in copies for i in named[ledger.others[copy]].inputs)]
+        content, ties = ledger.joint_hash("content_low"), list(ties)
+        for copy in copies:
+            # Other files may have the original's name.
+            called = named[ledger.others[copy]].inputs
+            same = [input_ for input_ in called if content[input_] == content[copy]]
+            ties += [(copy, original) for original in same or called]
     left, right = np.array(ties, np.int32).T
     root = components(len(ledger), left, right)
     inputs = np.unique(np.append(left, right))

@@ -1,9 +1,13 @@
 """Whole audits, with tiny models."""
 
 import csv
+import io
+import json
 import shutil
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import soundfile
 import tifffile
@@ -12,6 +16,7 @@ from PIL import Image, ImageOps
 from beam_jobs import BuildError
 from beam_jobs.audit import steps
 from beam_jobs.audit.job import Audit, checksum_of
+from beam_jobs.cli import main
 from readers import io as storage
 from tests.auditing import audit, read_findings, scene, tiny_model
 from tests.building import quick_build
@@ -218,3 +223,22 @@ def test_an_exact_copy_is_a_leak_however_plain_it_is(kind, tmp_path, capsys):
     recipe = {"source": {"duplicates": "keep"}}
     printed, _ = audited(tmp_path / "in", recipe, kind, tmp_path, capsys)
     assert "test: 1 of 1 example (100.0%) with a copy in train" in printed
+
+
+def test_a_finding_mends_one_of_the_files_that_share_a_name(tmp_path, capsys):
+    rows = []
+    for n in range(22):
+        label = list(COLOURS)[n % 2]
+        scene(n, COLOURS[label if n else "blue"]).save(file := io.BytesIO(), "png")
+        rows.append({"image": {"bytes": file.getvalue(), "path": "0.png"}, "label": label})
+    pq.write_table(pa.Table.from_pylist(rows), source := tmp_path / "photos.parquet")
+    recipe = {"split": {"test": 0, "validation": 0}}
+    audited(source, recipe, "image", tmp_path, capsys)
+    (found,) = read_findings(tmp_path / "found.csv", "label")
+    (tmp_path / "f.csv").write_text(f"source,action,label\n{found['source']},relabel,blue")
+    quick_build(source, tmp_path / "new", recipe | {"source": {"fixes": str(tmp_path / "f.csv")}})
+    capsys.readouterr()
+    assert main(["diff", str(tmp_path / "out"), str(tmp_path / "new"), "--json"]) == 0
+    changes = json.loads(capsys.readouterr().out)
+    assert changes["class_counts"] == {"train": {"blue": [11, 12], "red": [11, 10]}}
+    assert changes["relabelled"] == ["0.png"]

@@ -38,7 +38,8 @@ def test_a_wrong_place_for_the_findings(name, existing, advice, tmp_path, capsys
 
 
 def test_findings_are_replaced_unless_they_are_marked_meanwhile(tmp_path, monkeypatch, capsys):
-    assert audit(OUT, findings := tmp_path / "findings.csv", tiny_model("image")) == 0
+    findings = tmp_path / "findings.csv"
+    assert audit(OUT, findings, tiny_model("image")) == 0
     # No action is filled in yet, but a label is corrected.
     written = findings.read_bytes()
     findings.write_bytes(edited := written + b"0.png,label,0.900,,dog,\r\n")

@@ -195,3 +195,16 @@ def test_a_group_fix_overrules_the_splits_of_the_source():
     assert members(first, "test") == members(again, "test") == ["2.wav", "3.wav"]
     assert not told(again.notices, "leak")
     assert "had in train" in told(mended(rows, after=again).notices, "leak")
+
+
+def test_a_segment_and_a_window_of_the_same_stretch_are_both_fixed():
+    rows = [*windows("a.wav", "abc", "cat"), clip("a.wav#t=0,1", "cat", start_s=0, end_s=1), *PETS]
+    assert len(mended(rows, ("a.wav#t=0,1", "drop")).records) == 62
+
+
+def test_a_name_that_files_share_needs_the_suffix_of_one():
+    rows = [clip("0.wav", c, content=c, file_hash=n << 16) for n, c in enumerate(["cat", "dog"], 1)]
+    with pytest.raises(UsageError, match=r"line 2: 2 different .*=000000000002 \(labelled dog"):
+        mended([*rows, *PETS], ("0.wav", "drop"))
+    result = mended([*rows, *PETS], ("0.wav#file=000000000002", "drop"), split=TRAIN_ONLY)
+    assert record_counts(result, "train") == {"cat": 31, "dog": 30}
