@@ -92,6 +92,9 @@ def make_preview(given: Sequence[str], recipe: Recipe, count: int = SAMPLES) -> 
         *idle_keys(recipe, True),
         *_rejections(listing),
     ]
+    if recipe.source.fixes:
+        message = "A preview shows the source as it is. Only a build applies source.fixes."
+        notices.append(Notice("note", "fixes", message))
     notices = sorted(dict.fromkeys(notices), key=lambda notice: notice.level != "warning")
     found = [name for _, first, _ in samples for name in first.measures.annotation_labels]
     classes = list(dict.fromkeys([*(recipe.source.classes or survey.classes), *sorted(found)]))

@@ -40,6 +40,11 @@ def test_it_shows_how_names_were_understood(tmp_path):
     assert "would reject at least 1 input, such as stray.wav" in section(page, "attention")
 
 
+def test_it_says_that_it_applies_no_fixes(tmp_path):
+    write_clip(tmp_path / "a.wav", 0)
+    assert "Only a build applies" in page_of(tmp_path, {"source": {"fixes": "findings.csv"}})
+
+
 def test_a_held_out_sample_gets_no_copies(tmp_path):
     page = page_of(datasets.odd_clips(tmp_path), {"augment": GAIN})
     assert "The source names test, train." in page
