@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 import simplejpeg
-from PIL import Image, ImageCms
+from PIL import Image
 
 from ..errors import Rejected
+from ..media.colour import PROBE, srgb_transform
 from ..media.pictures import MAX_PIXELS, centre, onto_white, pillow_orientation, plan_sizes
 from ..ops.crops import DRAWS, MAX_PLAIN_SHRINK, draw_crops
 from .settings import ImageSettings
@@ -18,8 +19,6 @@ GREY_WEIGHTS = np.array([0.299, 0.587, 0.114], np.float32)
 _FORMATS = "JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "PPM", "AVIF"
 _TAKEN = "a whole JPEG, PNG, WebP, GIF, BMP, TIFF, PNM or AVIF"
 _BITS, _PHOTOMETRIC, _SAMPLES = 258, 262, 277
-_LEVELS = np.linspace(0, 255, 12).astype(np.uint8)
-_PROBE = np.stack(np.meshgrid(_LEVELS, _LEVELS, _LEVELS), axis=-1).reshape(1, -1, 3)
 
 
 def prepare_image(data: bytes, settings: ImageSettings) -> np.ndarray:
@@ -124,14 +123,7 @@ def _to_8_bits(values: np.ndarray, range_: tuple[float, float]) -> np.ndarray:
 
 
 def _transform(profile: Any, mode: str) -> Any:
-    """To sRGB. A broken profile counts as none."""
-    if not isinstance(profile, bytes):
-        return None
-    try:
-        source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
-        return ImageCms.buildTransform(source, ImageCms.createProfile("sRGB"), mode, "RGB")
-    except (ImageCms.PyCMSError, OSError, ValueError):
-        return None
+    return srgb_transform(profile, mode) if isinstance(profile, bytes) else None
 
 
 def _to_srgb(pixels: np.ndarray, profile: Any) -> np.ndarray:
@@ -144,7 +136,7 @@ def _to_srgb(pixels: np.ndarray, profile: Any) -> np.ndarray:
         image = Image.fromarray(np.ascontiguousarray(values[..., 0] if channels == 1 else values))
         return np.asarray(transform.apply(image))[..., :channels]
 
-    probe = _PROBE[..., :channels]
+    probe = PROBE[..., :channels]
     return convert(pixels) if np.abs(convert(probe) - probe.astype(int)).mean() > 0.5 else pixels
 
 

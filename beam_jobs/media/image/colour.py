@@ -4,7 +4,6 @@ PNG's gamma is ignored.
 """
 
 import functools
-import io
 import struct
 from typing import Any
 
@@ -12,8 +11,8 @@ import cv2
 import numpy as np
 from PIL import Image, ImageCms
 
-_LEVELS = np.linspace(0, 255, 12).astype(np.uint8)
-_PROBE = np.stack(np.meshgrid(_LEVELS, _LEVELS, _LEVELS), axis=-1).reshape(1, -1, 3)
+from readers.media.colour import PROBE, srgb_transform
+
 _RAMP = np.arange(256, dtype=np.uint8)[None]
 _LINEAR = np.linspace(0, 1, 1 << 16)
 _SRGB_OF_LINEAR = np.rint(
@@ -36,32 +35,23 @@ def to_srgb(pixels: np.ndarray, profile: bytes) -> np.ndarray:
 
 def inks_to_srgb(image: Image.Image, profile: bytes | None) -> np.ndarray:
     """For a CMYK or Lab image."""
-    transform = _transform(profile, image.mode) if profile else None
+    transform = srgb_transform(profile, image.mode) if profile else None
     return np.asarray(transform.apply(image) if transform else image.convert("RGB"))
-
-
-@functools.lru_cache(maxsize=32)
-def _transform(profile: bytes, mode: str) -> Any:
-    try:
-        source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
-        return ImageCms.buildTransform(source, ImageCms.createProfile("sRGB"), mode, "RGB")
-    except (ImageCms.PyCMSError, OSError, ValueError):
-        return None
 
 
 @functools.lru_cache(maxsize=32)
 def _rgb_transform(profile: bytes) -> Any:
     """None for sRGB, which goes by many names and so is recognised by its effect."""
-    transform = _transform(profile, "RGB")
+    transform = srgb_transform(profile, "RGB")
     if transform is None:
         return None
-    result = np.asarray(transform.apply(Image.fromarray(_PROBE)), np.int16)
-    return transform if np.abs(result - _PROBE).mean() > 0.5 else None
+    result = np.asarray(transform.apply(Image.fromarray(PROBE)), np.int16)
+    return transform if np.abs(result - PROBE).mean() > 0.5 else None
 
 
 @functools.lru_cache(maxsize=32)
 def _grey_table(profile: bytes) -> Any:
-    transform = _transform(profile, "L")
+    transform = srgb_transform(profile, "L")
     if transform is None:
         return None
     table = np.asarray(transform.apply(Image.fromarray(_RAMP)))[0, :, 1]
@@ -88,8 +78,8 @@ def _matrix_model(profile: bytes) -> tuple[np.ndarray, np.ndarray] | None:
             curves = np.rint(linear.clip(0, 1) * 65535).astype(np.uint16)
     except (KeyError, IndexError, ValueError, struct.error):
         return None
-    expected = np.asarray(_rgb_transform(profile).apply(Image.fromarray(_PROBE)), np.int16)
-    agrees = np.abs(_through_matrix(_PROBE, curves, matrix) - expected).max() <= 2
+    expected = np.asarray(_rgb_transform(profile).apply(Image.fromarray(PROBE)), np.int16)
+    agrees = np.abs(_through_matrix(PROBE, curves, matrix) - expected).max() <= 2
     return (curves, matrix) if agrees else None
 
 
