@@ -47,10 +47,10 @@ def of_masks(
     """A class's frequency is its share of the pixels of those masks in which it occurs."""
     counts = np.bincount(ids, pixels, classes).astype(np.int64)
     around = np.bincount(ids, np.bincount(owners, pixels)[owners], classes)
-    frequency = ratio(counts, around)
+    frequency = _ratio(counts, around)
     median = np.median(frequency[counts > 0]) if counts.any() else 0.0
     figures = of_pixels(counts)
-    weights = {"median_frequency": ratio(median, frequency).tolist(), **figures["class_weights"]}
+    weights = {"median_frequency": _ratio(median, frequency).tolist(), **figures["class_weights"]}
     return figures | {"class_weights": weights}
 
 
@@ -59,7 +59,7 @@ def of_several_labels(counts: np.ndarray, records: int) -> dict[str, Any]:
     # A label that every record has still needs a weight on its positives.
     negatives = np.maximum(records - counts, 1)
     return {
-        "class_weights": {"positive": ratio(negatives, counts).tolist()},
+        "class_weights": {"positive": _ratio(negatives, counts).tolist()},
         "log_priors": np.log(np.maximum(counts, 0.5) / np.maximum(records - counts, 0.5)).tolist(),
     }
 
@@ -84,13 +84,13 @@ def joint_statistics(splits: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     return joint | of_one_label(np.array(joint.get("annotation_counts", counts), np.int64))
 
 
-def ratio(above: Any, below: Any) -> np.ndarray:
+def _ratio(above: Any, below: Any) -> np.ndarray:
     """0 where `below` is."""
     return np.where(below > 0, above / np.where(below > 0, below, 1), 0.0)
 
 
 def _spread(counts: np.ndarray) -> dict[str, Any]:
-    shares = ratio(counts, counts.sum())
+    shares = _ratio(counts, counts.sum())
     present = counts > 0
     labelled = present.any()
     entropy = float((shares[present] * np.log2(1 / shares[present])).sum())
@@ -108,8 +108,8 @@ def _effective_samples(counts: np.ndarray) -> np.ndarray:
 
 def _inverse(sizes: np.ndarray, counts: np.ndarray) -> list[float]:
     """Weights of 1 / size, scaled so that their mean over `counts` is 1. An absent class gets 0."""
-    scale = ratio(counts.sum(), ratio(counts, sizes).sum())
-    return ratio(scale, sizes).tolist()
+    scale = _ratio(counts.sum(), _ratio(counts, sizes).sum())
+    return _ratio(scale, sizes).tolist()
 
 
 def _log_priors(counts: np.ndarray) -> list[float]:
