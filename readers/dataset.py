@@ -102,7 +102,7 @@ class Dataset(Metadata):
         if batch_size is not None and options.get("batch_seconds") is None:
             return count_steps(self.num_examples(split), batch_size, parse_options(options))
         from .arrays.indexed import by_duration
-        from .request import settle_batch_size
+        from .settling import settle_batch_size
 
         settle_batch_size(batch_size, options)
         return by_duration(self, self._split_names(split), parse_options(options)).steps_per_epoch

@@ -17,8 +17,8 @@ from ..options import OPTION_NAMES, Names
 from ..order.permutation import derive_key
 from ..order.picks import Picks
 from ..order.schedule import FOR_EVER
-from ..request import make_request, settle_batch_size, warn_of_idle_hosts
 from ..selection import deliver, weigh
+from ..settling import make_request, settle_batch_size, warn_of_idle_hosts
 from .augment import augment_of
 from .changes.draws import Occasion
 from .indexed import open_indexed

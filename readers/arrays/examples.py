@@ -14,8 +14,8 @@ from ..ops.crops import DRAWS
 from ..options import Names, whole_number
 from ..order.budget import EngineBudget
 from ..order.permutation import derive_key, uniform_draws
-from ..request import make_request
 from ..selection import deliver, weigh
+from ..settling import make_request
 from .changes.draws import Occasion
 from .collate import Collate, without_padding
 from .engine import Engine

@@ -7,7 +7,7 @@ import tensorflow as tf
 from ..dataset import Dataset
 from ..ops.crops import DRAWS
 from ..order.budget import plan_budget
-from ..request import make_request
+from ..settling import make_request
 from ..tensors.decode import decode_parsed, parse_batch
 from ..tensors.interleave import Interleave
 from ..tensors.seeding import shuffle

@@ -13,8 +13,9 @@ from ..options import Names, count_steps
 from ..order.budget import Budget, EngineBudget, plan_budget
 from ..order.permutation import derive_key
 from ..order.schedule import FOR_EVER
-from ..request import Request, make_request, settle_batch_size, warn_of_idle_hosts
+from ..request import Request
 from ..selection import deliver, weigh
+from ..settling import make_request, settle_batch_size, warn_of_idle_hosts
 from .augment import augment_of
 from .callbacks import numpy_function
 from .decode import decode_batch

@@ -15,7 +15,8 @@ from ..options import OPTION_NAMES, Names, parse_options, whole_number
 from ..order.durations import DurationSchedule
 from ..order.ranks import BatchShares, Position, RecordShares, Run, Shares
 from ..order.schedule import FOR_EVER, Schedule
-from ..request import Request, warn_of_idle_hosts
+from ..request import Request
+from ..settling import warn_of_idle_hosts
 from . import state
 from .upload import parse_device, upload_to
 
