@@ -11,9 +11,10 @@ from beam_jobs.dataset.skipped import SKIPPED_FILE
 from beam_jobs.model import FLAWS
 from beam_jobs.report import REPORT_FILE
 from beam_jobs.report.annotations import words_for
+from beam_jobs.report.reading import reading_code
 from beam_jobs.wording import counted, printable, printable_lines, sized
 from readers.errors import DatasetError
-from readers.format.manifest import MANIFEST_FILE, Manifest, main_split, target_feature
+from readers.format.manifest import MANIFEST_FILE, Manifest
 
 _CLASSES_IN_BRIEF = 12
 _CLASSES_IN_FULL = 60
@@ -71,13 +72,12 @@ def _in_full(manifest: Manifest, out: str) -> str:
 
 
 def _reading(manifest: Manifest, out: str) -> list[str]:
-    """Three lines of Python that read this dataset."""
-    split = main_split(manifest)
-    has_target = bool(target_feature(manifest))
+    code = reading_code(manifest)
     return [
         "from readers import open_dataset",
         f"data = open_dataset({printable(json.dumps(out, ensure_ascii=False))})",
-        f'batches = data.tf_dataset("{split}", 32{", supervised=True" if has_target else ""})',
+        *code.setup,
+        code.tensorflow,
     ]
 
 

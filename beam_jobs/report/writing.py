@@ -5,7 +5,6 @@ again, which calls a user's operation a few more times. The page holds no times,
 of the same files give the same bytes.
 """
 
-import json
 import logging
 from collections.abc import Mapping
 from typing import Any
@@ -16,9 +15,10 @@ from beam_jobs.report import charts, pages
 from beam_jobs.report.annotations import duration, overlap_remark, words_for
 from beam_jobs.report.classes import MOST_SPLITS, describe_classes
 from beam_jobs.report.gallery import PAGE_BYTES, Gallery, Read, draw_gallery, shown_mask_ids
+from beam_jobs.report.reading import reading_code
 from beam_jobs.report.redaction import Redactor
 from beam_jobs.report.shards import shard_charts
-from readers.format.manifest import Manifest, main_split, target_feature
+from readers.format.manifest import Manifest
 
 MAX_BYTES = 5_000_000
 
@@ -121,17 +121,8 @@ def _page(
         gallery=gallery,
         mask_legend=[(id_, names[id_]) for id_ in ids if id_ < len(names)],
         recipe=pages.recipe_text(in_force(manifest)),
-        reading=_reading(manifest),
-        supervised=bool(target_feature(manifest)),
+        reading=reading_code(manifest),
     )
-
-
-def _reading(manifest: Manifest) -> str:
-    """The arguments that give training batches. Of folds, the last is left for evaluation."""
-    names = list(manifest["splits"])
-    if len(names) < 2 or len(names) > MOST_SPLITS or {"train", "validation", "test"} & set(names):
-        return f"{json.dumps(main_split(manifest), ensure_ascii=False)}, 32"
-    return f"{json.dumps(names[:-1], ensure_ascii=False)}, 32, shuffle=True"
 
 
 def _audio(*splits: Mapping[str, Any]) -> str:

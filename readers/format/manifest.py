@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Iterable
 from typing import Annotated, Any, Literal, NotRequired, Required
 
@@ -155,6 +156,15 @@ def shard_entries(manifest: Manifest, splits: Iterable[str] | None = None) -> li
 def main_split(manifest: Manifest) -> str:
     """The split to show or measure where only one is."""
     return "train" if "train" in manifest["splits"] else next(iter(manifest["splits"]))
+
+
+def own_folds(manifest: Manifest) -> list[str]:
+    """Splits such as fold1 to fold10, in the order of their numbers."""
+    splits = manifest["splits"]
+    found = [match for name in splits if (match := re.fullmatch(r"(\D*)(\d+)", name))]
+    if "train" in splits or len(found) < 2 or len({match[1] for match in found}) > 1:
+        return []
+    return [match[0] for match in sorted(found, key=lambda match: int(match[2]))]
 
 
 def _check_split(name: str, split: _ReadSplit, class_count: int) -> None:

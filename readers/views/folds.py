@@ -1,6 +1,5 @@
 """`Dataset.fold`."""
 
-import re
 import warnings
 from typing import Literal
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from ..arrays.tables import Columns, class_column
 from ..errors import OptionError
+from ..format.manifest import own_folds
 from ..metadata import Metadata, Parts
 from ..options import whole_number
 from ..order.folds import assign_folds
@@ -15,14 +15,6 @@ from .counts import distinct
 from .groups import find_groups
 
 Group = str | Literal[False] | None
-
-
-def _own_folds(data: Metadata) -> list[str]:
-    """Splits such as fold1 to fold10, in the order of their numbers."""
-    found = [match for name in data.splits if (match := re.fullmatch(r"(\D*)(\d+)", name))]
-    if "train" in data.splits or len(found) < 2 or len({match[1] for match in found}) > 1:
-        return []
-    return [match[0] for match in sorted(found, key=lambda match: int(match[2]))]
 
 
 def _folds(data: Metadata, columns: Columns, count: int, seed: int, group: Group) -> np.ndarray:
@@ -52,7 +44,7 @@ def fold(
     count = whole_number("The number of folds", count, 2)
     index = whole_number("The fold's index", index, 0, count - 1)
     seed = whole_number("seed", seed, -(2**63), 2**64 - 1)
-    own = _own_folds(data)
+    own = own_folds(data.manifest)
     covered = own or list(data._split_names(None))
     others = {name: parts for name, parts in data._parts.items() if name not in covered}
     if own and group is None:

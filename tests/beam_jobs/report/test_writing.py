@@ -2,6 +2,7 @@ import html
 import io
 import re
 import shutil
+import textwrap
 import tomllib
 import wave
 
@@ -10,10 +11,12 @@ import pytest
 from PIL import Image
 
 from beam_jobs import Recipe
+from beam_jobs.cli import summary
 from beam_jobs.media.audio import figure as drawing
 from beam_jobs.report import pages, writing
 from beam_jobs.report.redaction import Redactor
 from beam_jobs.steps import plan
+from readers import open_dataset
 from tests.beam_jobs.report import datasets
 from tests.beam_jobs.report.datasets import GAIN, figures, section, stored_audio, wav_samples
 from tests.building import quick_build
@@ -245,11 +248,20 @@ def test_rejections_and_leaks_come_with_a_remedy(tmp_path):
     assert "Remove" in messages["Leak"]
 
 
-def test_the_code_for_folds_trains_on_all_but_one(tmp_path):
-    rows = [row | {"split": f"fold{n % 3}"} for n, row in enumerate(datasets.many_classes(1))]
-    code = re.search('<pre id="code">(.*?)</pre>', report_of(rows, tmp_path), re.DOTALL)[1]
-    exec(html.unescape(re.sub("<span.*?</span>", repr(str(tmp_path)), code)), names := {})
-    assert sum(len(batch["label"]) for batch in names["batches"]) == 14
+@pytest.mark.parametrize("compression", ["none", "gzip"])
+def test_the_report_and_the_terminal_train_on_all_folds_but_the_last(tmp_path, compression):
+    splits = "fold1", "fold2", "fold10", "fold10", "fold10", "test", "test"
+    rows = [row | {"split": splits[n % 7]} for n, row in enumerate(datasets.many_classes(1))]
+    page = report_of(rows, tmp_path, {"shards": {"compression": compression}})
+    code = re.search('<pre id="code">(.*?)</pre>', page, re.DOTALL)[1]
+    code = html.unescape(re.sub("<span.*?</span>", repr(str(tmp_path)), code))
+    data = open_dataset(tmp_path)
+    printed = summary.of_build(data.manifest, str(tmp_path), 1, None).partition("Read it:")[2]
+    for lines in (code, textwrap.dedent(printed)):
+        exec(lines, names := {})
+        labels = [b["label"] if isinstance(b, dict) else b[1] for b in names["batches"]]
+        assert sum(map(len, labels)) == data.num_examples(["fold1", "fold2"])
+        assert names["held"].num_examples("validation") == data.num_examples("fold10")
 
 
 def test_an_unlabelled_dataset_has_no_figures_of_classes(tmp_path):
