@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from ..errors import OptionError
 from ..metadata import Metadata
-from ..options import Options
+from ..options import Options, require_kind
 from ..order.budget import EngineBudget, plan_engine
 from ..order.durations import DurationSchedule
 from ..order.repeats import factors_for
@@ -15,8 +14,7 @@ from .tables import Columns, class_column
 
 
 def clip_lengths(data: Metadata, splits: tuple[str, ...], asked_by: str) -> np.ndarray:
-    if data.kind != "audio":
-        raise OptionError(f"{asked_by} applies to audio, and this dataset holds images.")
+    require_kind(asked_by, "audio", data.kind)
     columns = Columns(data, data._parts_of(splits))
     frames = data.features["audio"].get("frames")
     return np.full(columns.size, frames) if frames else columns["audio_length"].astype(np.int64)

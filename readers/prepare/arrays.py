@@ -16,6 +16,8 @@ from .images import prepare_image
 from .settings import audio_settings, check_options, check_preparable, image_settings
 
 _OPTIONS = "normalize", "image_size", "crop", "duration_s", "channels_first"
+_CHANNELS_FIRST = {"audio": -2, "image": -3}
+"""The axis of the channels, counted from the end because windows add one in front."""
 
 
 def prepare(manifest: Mapping[str, Any], file: Any, options: Mapping[str, Any]) -> dict[str, Any]:
@@ -45,7 +47,7 @@ def prepare(manifest: Mapping[str, Any], file: Any, options: Mapping[str, Any]) 
             mean, factor = fitted.media_scaling(feature)
             arrays[feature] = (arrays[feature].astype(np.float32) - mean) * factor
     if options.get("channels_first") and feature_of(manifest["features"][kind]).frame:
-        arrays[kind] = np.moveaxis(arrays[kind], -1, -3 if kind == "image" else -2)
+        arrays[kind] = np.moveaxis(arrays[kind], -1, _CHANNELS_FIRST[kind])
     # A fresh, writable copy in C order is what `torch.from_numpy` wants.
     return {name: np.array(values, order="C")[()] for name, values in arrays.items()}
 

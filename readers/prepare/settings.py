@@ -6,11 +6,12 @@ from typing import Any
 
 from ..errors import OptionError, unknown
 from ..format.features import features_of
-from ..options import Options, parse_options
+from ..options import Options, parse_options, require_kind
 from ..pictures import grid_px, settle_pictures
 
 _RECIPE_KEYS = "short_side_px", "size_px", "fit", "encoding", "quality", "range"
-_CROPS = "center", "none", "pad"
+_KIND_OF_OPTION = {"duration_s": "audio", "image_size": "image"}
+_CROPS = {"audio": ("center",), "image": ("center", "none", "pad")}
 
 
 @dataclass(frozen=True)
@@ -55,15 +56,10 @@ def check_options(kind: str, given: Mapping[str, Any], allowed: Collection[str])
     for name, value in given.items():
         if name not in allowed:
             raise unknown("option", name, allowed)
-        if name == "duration_s" and value is not None:
-            if kind == "image":
-                raise OptionError("duration_s applies to audio, and this dataset holds images.")
+        if name in _KIND_OF_OPTION and value is not None:
+            require_kind(name, _KIND_OF_OPTION[name], kind)
             parse_options({name: value})
-        elif name == "image_size" and value is not None:
-            if kind == "audio":
-                raise OptionError("image_size applies to images, and this dataset holds audio.")
-            parse_options({name: value})
-    crop, crops = given.get("crop"), _CROPS if kind == "image" else _CROPS[:1]
+    crop, crops = given.get("crop"), _CROPS[kind]
     if crop in ("random", "random_resized"):
         raise OptionError(f'crop="{crop}" is for training. Pass the crop that you evaluate with.')
     if crop is not None and crop not in crops:
