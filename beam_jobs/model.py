@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 Kind = Literal["audio", "image"]
+ANNOTATION_NOUNS = {"audio": ("event", "events"), "image": ("box", "boxes")}
 FLAWS = ("blank", "dark", "bright", "blurred", "silent", "quiet", "clipped")
 KeptValue = int | float | str | list[int] | list[float] | None
 Features = dict[str, Any]

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from beam_jobs.annotations import CUT_OFF, UNUSED
 from beam_jobs.dataset.skipped import as_csv
-from beam_jobs.model import Kind, Notice
+from beam_jobs.model import ANNOTATION_NOUNS, Kind, Notice
 from beam_jobs.plan import columns
 from beam_jobs.wording import counted
 
@@ -34,7 +34,7 @@ def list_corrections(rows: pa.Table, kind: Kind) -> tuple[bytes, list[Notice]]:
 
 
 def _notices(listed: list[tuple[str, ...]], kind: Kind, rows: pa.Table) -> Iterator[Notice]:
-    nouns = ("box", "boxes") if kind == "image" else ("event", "events")
+    nouns = ANNOTATION_NOUNS[kind]
     if faults := [row for row in listed if not row[2].endswith(tuple(_REMEDIES))]:
         counts = sorted(Counter(action for _, action, _ in faults).items())
         done = " and ".join(f"{counted(count, *nouns)} {action}" for action, count in counts)

@@ -127,6 +127,15 @@ class Medium(abc.ABC):
     def statistics(self, measured: Measured, histogram: Callable[..., Any]) -> dict[str, Any]: ...
 
     @abc.abstractmethod
+    def annotation_measures(
+        self, counts: "np.ndarray", items: Callable[[str], "np.ndarray"]
+    ) -> dict[str, "np.ndarray"]:
+        """By histogram, the values that describe the boxes or events.
+
+        `counts` has how many each example has. `items` gives one of their `Measures`, end to end.
+        """
+
+    @abc.abstractmethod
     def review(self, measured: Measured, normalization: Any, recipe: Recipe) -> Iterator[Notice]:
         """Tells what conversion lost, and of media that may spoil training."""
 

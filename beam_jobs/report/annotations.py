@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
+from beam_jobs.model import ANNOTATION_NOUNS
 from readers.format.manifest import Manifest
 
 
@@ -18,9 +19,9 @@ def words_for(manifest: Manifest) -> Words | None:
     if not all("annotation_counts" in split for split in manifest["splits"].values()):
         return None
     if manifest["kind"] == "image":
-        return Words("box", "boxes", "images", "backgrounds")
+        return Words(*ANNOTATION_NOUNS["image"], "images", "backgrounds")
     is_windowed = manifest["recipe"]["audio"].get("window_s")
-    return Words("event", "events", "windows" if is_windowed else "clips", "negatives")
+    return Words(*ANNOTATION_NOUNS["audio"], "windows" if is_windowed else "clips", "negatives")
 
 
 def totals(manifest: Manifest, key: str) -> list[Any]:

@@ -12,7 +12,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from beam_jobs.dataset.statistics.media import histogram, ratio_histogram
+from beam_jobs.media.medium import medium_of
 from beam_jobs.plan import Plan, columns
+
+_BY_RATIO = "box_size_px", "box_aspect_ratio"
 
 
 def count_annotations(
@@ -46,16 +49,12 @@ def annotation_histograms(rows: pa.Table, plan: Plan) -> dict[str, dict[str, lis
     counts = columns.lengths(rows["annotation_labels"])[stored]
     if not counts.any():
         return {}
-    if plan.kind == "audio":
-        return {
-            "events_per_example": histogram(counts),
-            "event_duration_s": histogram(_items(rows["event_durations_s"], stored)),
-        }
-    widths, heights = (_items(rows[f"box_{side}_px"], stored) for side in ("widths", "heights"))
+    measures = medium_of(plan.kind).annotation_measures(
+        counts, lambda name: _items(rows[name], stored)
+    )
     return {
-        "boxes_per_image": histogram(counts),
-        "box_size_px": ratio_histogram(np.sqrt(widths * heights)),
-        "box_aspect_ratio": ratio_histogram(widths / heights),
+        name: (ratio_histogram if name in _BY_RATIO else histogram)(values)
+        for name, values in measures.items()
     }
 
 

@@ -73,6 +73,11 @@ class Audio(Medium):
         }
         return {"histograms": histograms}
 
+    def annotation_measures(
+        self, counts: np.ndarray, items: Callable[[str], np.ndarray]
+    ) -> dict[str, np.ndarray]:
+        return {"events_per_example": counts, "event_duration_s": items("event_durations_s")}
+
     def review(self, measured: Measured, normalization: Any, recipe: Recipe) -> Iterator[Notice]:
         yield from review.of_defaults(measured, recipe.audio)
         yield from review.of_remarks(measured, recipe)

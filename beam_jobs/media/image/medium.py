@@ -97,6 +97,16 @@ class Image(Medium):
         sides = ("source_height_px", "source_width_px", "height_px", "width_px")
         return {"histograms": {side: histogram(measured.column(side)) for side in sides}}
 
+    def annotation_measures(
+        self, counts: np.ndarray, items: Callable[[str], np.ndarray]
+    ) -> dict[str, np.ndarray]:
+        widths, heights = items("box_widths_px"), items("box_heights_px")
+        return {
+            "boxes_per_image": counts,
+            "box_size_px": np.sqrt(widths * heights),
+            "box_aspect_ratio": widths / heights,
+        }
+
     def review(self, measured: Measured, normalization: Any, recipe: Recipe) -> Iterator[Notice]:
         yield from review.of_defaults(measured, recipe.image)
         yield from review.of_remarks(measured)
