@@ -27,3 +27,12 @@ def unknown(what: str, name: object, known: Collection[str]) -> OptionError:
     hint = f" Did you mean {close[0]!r}?" if close else ""
     choices = ", ".join(list(known)[:30]) + (", ..." if len(known) > 30 else "")
     return OptionError(f"There is no {what} {name!r}.{hint} The choices are: {choices or 'none'}.")
+
+
+def require_kind(option: str, needed: str, kind: str) -> None:
+    """Refuses an option that is for the other kind of media."""
+    if kind != needed:
+        nouns = {"audio": "audio", "image": "images"}
+        raise OptionError(
+            f"{option} applies to {nouns[needed]}, and this dataset holds {nouns[kind]}."
+        )

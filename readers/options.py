@@ -17,8 +17,6 @@ Crop = Literal["center", "random", "random_resized", "pad", "none"]
 Order = Literal["interleave", "indexed"]
 Target = str | float | Mapping[str, float]
 
-_MEDIA_NOUNS = {"audio": "audio", "image": "images"}
-
 
 @dataclass(frozen=True)
 class Options:
@@ -324,12 +322,3 @@ def count_steps(examples: int, batch_size: int, options: Options) -> int:
     """The steps of one epoch, which are the same on every host."""
     whole, rest = divmod(examples, whole_number("batch_size", batch_size, 1) * options.host[1])
     return whole + (rest > 0 and options.remainder != "drop")
-
-
-def require_kind(option: str, needed: str, kind: str) -> None:
-    """Refuses an option that is for the other kind of media."""
-    if kind != needed:
-        raise OptionError(
-            f"{option} applies to {_MEDIA_NOUNS[needed]}, and this dataset holds "
-            f"{_MEDIA_NOUNS[kind]}."
-        )

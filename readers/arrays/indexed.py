@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from ..errors import require_kind
 from ..metadata import Metadata
-from ..options import Options, require_kind
+from ..options import Options
 from ..order.budget import EngineBudget, plan_engine
 from ..order.durations import DurationSchedule
 from ..order.repeats import factors_for

@@ -4,9 +4,9 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ..errors import OptionError, unknown
+from ..errors import OptionError, require_kind, unknown
 from ..format.features import features_of
-from ..options import Options, parse_options, require_kind
+from ..options import Options, parse_options
 from ..pictures import grid_px, settle_pictures
 
 _RECIPE_KEYS = "short_side_px", "size_px", "fit", "encoding", "quality", "range"
