@@ -2,7 +2,10 @@
 
     python -m scripts.experiments.imbalance path/to/free-spoken-digit-dataset/recordings
 
-Prints the table of docs/imbalance.md. Needs the `beam` extra and TensorFlow.
+Needs the `beam` extra and TensorFlow. Takes 0 to 9 are the test split. The seed picks which digits
+are rare, so compare methods within a seed. Every method trains for the same steps, and its last
+weights are tested. No setting was tuned. The same speakers are in both splits, and no run augments
+without oversampling, so it says nothing of new voices, or of how much of a gain needs the balance.
 """
 
 import argparse
