@@ -40,9 +40,10 @@ def _fixed_lengths(
     frames = {manifest["splits"][name].get("frames") for name in splits}
     cut = count_frames(manifest, options)
     for name in [name for name in lengths if features[name].is_packed]:
+        entry = manifest["features"][name]
         if cut and name == "log_mel":
-            lengths[name] = LogMel.of(manifest["features"][name]).frame_count(cut)
-        elif cut or (name != "log_mel" and len(frames) == 1):
+            lengths[name] = LogMel.of(entry).frame_count(cut)
+        elif entry["type"] == "audio" and (cut or len(frames) == 1):
             lengths[name] = cut or lengths[name] or next(iter(frames))
     return lengths
 
