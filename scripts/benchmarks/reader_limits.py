@@ -44,7 +44,7 @@ def write_clips(root: Path, labels: np.ndarray, shards: int, frames: int) -> Pat
         for place, (id_, label) in enumerate(zip(ids.tolist(), labels[ids].tolist(), strict=True)):
             small = ints_entry("id", [id_]) + bytes_entry("source", b"clips/%09d.wav" % id_)
             small += ints_entry("copy", [0]) + ints_entry("label", [label])
-            small += bytes_entry("speaker", b"speaker%d" % (id_ % 5000))
+            small += bytes_entry("speaker", b"speaker%04d" % (id_ % 5000))
             header = example_header(len(small) + len(audio))
             sizes[place] = write_record(parts.append, [header, small, audio])
         file, data = shard_file("train", number, shards), b"".join(parts)
@@ -137,7 +137,7 @@ def shuffle_quality(root: Path, cases: list[tuple[str, float]]) -> list[tuple[fl
 
 
 VIEWS: dict[str, Callable[[Dataset], Dataset]] = {
-    "where, by keywords": lambda data: data.where(label=["0", "1"], speaker="speaker7"),
+    "where, by keywords": lambda data: data.where(label=["0", "1"], speaker="speaker0007"),
     "where, by a function": lambda data: data.where(lambda columns: columns["id"] % 2 == 0),
     "fold": lambda data: data.fold(5, 0)[0],
     "fold, by speaker": lambda data: data.fold(5, 0, group="speaker")[0],
