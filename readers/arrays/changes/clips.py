@@ -5,9 +5,9 @@ from collections.abc import Callable
 import numpy as np
 
 from ...log_mel import LogMel
+from ...media.samples import to_float, to_stored
 from ...ops.clip import Clip, events_within, placed
 from ...request import Request
-from .pcm import to_float, to_stored
 from .stretching import fill_clear_starts
 from .values import Values
 

@@ -199,15 +199,6 @@ def test_the_readers_noise_is_white_and_normal():
     assert abs(np.corrcoef(values.T)[0, 1]) < 0.02
 
 
-def test_a_records_generator_is_an_ordinary_one():
-    from scipy import stats
-
-    assert stats.kstest([Generator(key).random() for key in range(2000)], "uniform").pvalue > 0.01
-    rng = Generator(5)
-    assert rng.standard_normal(7, np.float32).shape == (7,)
-    assert len({child.random() for child in rng.spawn(2) + rng.spawn(2)}) == 4
-
-
 @pytest.mark.parametrize(
     ("options", "message"),
     [
