@@ -71,7 +71,11 @@ def test_each_audio_operation_equals_the_builds(op, monkeypatch, tmp_path):
             values = example[name][: example[f"{name}_length"]].ravel()
             assert np.array_equal(values * unit, np.frombuffer(built[id_][name], dtype)), name
     name = "log_mel" if op["op"] == "spec_augment" else "audio"
-    assert any(found[id_][name].sum() != pytest.approx(plain[id_][name].sum()) for id_ in found)
+    unpadded = [
+        [examples[id_][name][: examples[id_][f"{name}_length"]].tobytes() for id_ in found]
+        for examples in (found, plain)
+    ]
+    assert unpadded[0] != unpadded[1]
 
 
 @pytest.mark.filterwarnings("ignore:.*enlarges images")
