@@ -13,7 +13,7 @@ from beam_jobs.dataset.catalog import read_catalog
 from beam_jobs.dataset.folder import CATALOG_FILE
 from beam_jobs.errors import BuildError
 from beam_jobs.recipe import Recipe
-from beam_jobs.workdir import model_garden
+from beam_jobs.workdir.packs import as_features
 from readers import io as storage
 from readers.format.example import decode_example
 from readers.format.framing import FRAME_BYTES, unframe
@@ -100,10 +100,6 @@ class Audited:
             wanted, passing = set(positions), enumerate(stream_records(shard, first, count), first)
             records = (record for position, record in passing if position in wanted)
         for record in records:
-            features = {
-                name: values[0] if len(values) and isinstance(values[0], bytes) else values
-                for name, values in decode_example(record).items()
-            }
-            named = model_garden.without_keys(features)
+            named = as_features(decode_example(record))
             # A format 1 dataset may have a kept column called "boxes" or "pair".
             yield {name: named[name] for name in named.keys() - self.recipe.columns.keep.keys()}

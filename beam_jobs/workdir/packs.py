@@ -73,9 +73,14 @@ def _entry(name: str, value: Any) -> bytes:
 
 def decode_features(payload: bytes) -> Features:
     """Floats come back flat."""
+    return as_features(decode_entries(payload))
+
+
+def as_features(decoded: dict[str, Any]) -> Features:
+    """From a payload's or a whole record's lists of values."""
     features = {
         name: values[0] if len(values) and isinstance(values[0], bytes) else values
-        for name, values in decode_entries(payload).items()
+        for name, values in decoded.items()
     }
     return model_garden.without_keys(features)
 

@@ -8,6 +8,7 @@ import numpy as np
 from beam_jobs.model import Features
 from beam_jobs.recipe import Recipe
 from beam_jobs.recipe.keypoints import keypoint_flip
+from readers.format.instances import decode_runs, encode_runs, split_outlines
 from readers.ops.picture_objects import Objects
 
 _JPEG_START = b"\xff\xd8"
@@ -97,9 +98,7 @@ def decode_objects(features: Mapping[str, Any], recipe: Recipe) -> Objects:
     if spec.instances:
         objects.instances = decode_instances(features)
     if len(points := np.reshape(features.get("box_outlines", ()), (-1, 2))):
-        objects.outlines = [
-            part[1:] for part in np.split(points, np.flatnonzero(np.isnan(points[:, 0])))[1:]
-        ]
+        objects.outlines = split_outlines(points)
     return objects
 
 
@@ -112,15 +111,11 @@ def encode_objects(objects: Objects) -> Features:
     if objects.keypoints is not None:
         features["keypoints"] = objects.keypoints.astype(np.float32).ravel()
     if objects.instances is not None:
-        flat = objects.instances.ravel()
-        changes = np.flatnonzero(np.diff(flat, prepend=False))
-        features["instances"] = (
-            np.diff(changes, prepend=0, append=len(flat)).astype("<u4").tobytes()
-        )
+        features["instances"] = encode_runs(objects.instances.ravel()).astype("<u4").tobytes()
     parts = [part for outline in objects.outlines or () for part in ([[np.nan] * 2], outline)]
     return features | ({"box_outlines": np.concatenate(parts).ravel()} if parts else {})
 
 
 def decode_instances(features: Mapping[str, Any]) -> np.ndarray:
     runs = np.frombuffer(features["instances"], "<u4")
-    return np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(-1, *features["image_shape"][:2])
+    return decode_runs(runs).reshape(-1, *features["image_shape"][:2])

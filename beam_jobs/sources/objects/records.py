@@ -78,8 +78,9 @@ def our_objects(record: Record, classes: Sequence[str], targets: Sequence[str]) 
     keypoints = np.reshape(lists.get("keypoints", []), (count, -1)).tolist()
     outlines: list[Any] = [()] * count
     if "instances" in targets:
-        runs = np.frombuffer(lists["instances"][0], "<u4")
-        masks = np.repeat(np.arange(len(runs)) % 2 == 1, runs)
+        from readers.format.instances import decode_runs
+
+        masks = decode_runs(np.frombuffer(lists["instances"][0], "<u4"))
         outlines = list(map(shapes.rle_of, masks.reshape(count, *lists["image_shape"][:2])))
     each = zip(lists["box_labels"], boxes, lists["box_crowd"], keypoints, outlines, strict=True)
     return Objects(

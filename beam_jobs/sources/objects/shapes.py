@@ -50,11 +50,9 @@ def turned(box: Sequence[float], degrees: float) -> tuple[float, ...]:
 
 
 def rle_of(mask: "np.ndarray") -> Rle:
-    import numpy as np
+    from readers.format.instances import encode_runs
 
-    flat = mask.ravel("F") != 0
-    changes = np.flatnonzero(np.diff(flat, prepend=False))
-    runs = np.diff(changes, prepend=0, append=flat.size)
+    runs = encode_runs(mask.ravel("F") != 0)
     return Rle((mask.shape[0], mask.shape[1]), tuple(runs.tolist()))
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ...format.features import Feature
+from ...format.instances import decode_runs, encode_runs, split_outlines
 from ...ops.picture import Picture
 from ...ops.picture_objects import Objects
 from ...request import Request
@@ -29,10 +30,9 @@ def _objects(request: Request, values: Values, size_px: list[int]) -> Objects:
         runs = values["instances"].ravel()
         if runs.sum(dtype=np.int64) != count * size_px[0] * size_px[1]:
             raise ValueError("instances should have a mask of image_shape for each box")
-        objects.instances = np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(count, *size_px)
+        objects.instances = decode_runs(runs).reshape(count, *size_px)
     if len(points := values["box_outlines"]):
-        parts = np.split(points, np.flatnonzero(np.isnan(points[:, 0])))
-        objects.outlines = [part[1:] for part in parts[1:]]
+        objects.outlines = split_outlines(points)
     return objects
 
 
@@ -59,7 +59,5 @@ def from_picture(picture: Picture) -> Values:
         if objects.keypoints is not None:
             values["keypoints"] = objects.keypoints
         if objects.instances is not None:
-            flat = objects.instances.ravel()
-            changes = np.flatnonzero(np.diff(flat, prepend=False))
-            values["instances"] = np.diff(changes, prepend=0, append=len(flat))
+            values["instances"] = encode_runs(objects.instances.ravel())
     return values
